@@ -1,0 +1,3 @@
+//! The decisions of polly-native. Imports point one way: `binding` → `scope` → `core`.
+
+pub mod scope;

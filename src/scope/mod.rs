@@ -1,0 +1,5 @@
+//! Where state lives. A scope knows nothing of an algorithm beyond how to apply it atomically.
+
+pub mod clock;
+pub mod error;
+pub mod table;
