@@ -1,0 +1,45 @@
+import { readFileSync } from 'node:fs';
+import type * as Native from '../../dist/binding.js';
+
+export type { Native };
+
+function linuxLibc(): 'gnu' | 'musl' {
+  try {
+    // process.report also knows, but takes longer than the rest of the import.
+    return readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-') ? 'musl' : 'gnu';
+  } catch {
+    return 'gnu';
+  }
+}
+
+/** The suffix that napi-rs gives this machine's binary and its package, such as `linux-x64-gnu`. */
+function platformName(): string {
+  const { platform, arch } = process;
+  if (platform === 'linux') return `linux-${arch}-${linuxLibc()}`;
+  return platform === 'win32' ? `win32-${arch}-msvc` : `${platform}-${arch}`;
+}
+
+function loadAddon(): typeof Native {
+  const platform = platformName();
+  const platformPackage = `polly-native-${platform}`;
+  let failure: Error | undefined;
+  for (const candidate of [`./polly-native.${platform}.node`, platformPackage]) {
+    try {
+      return require(candidate);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') failure ??= error as Error;
+    }
+  }
+  const problem = failure
+    ? `cannot load its native binary for ${platform} (${failure.message})`
+    : `has no native binary for ${platform}`;
+  throw new Error(
+    `polly-native ${problem}. On this platform, with Rust installed, run "npm install && npm pack" in a checkout ` +
+      `of polly-native and install that tarball, or add the release's ${platformPackage} package. ` +
+      'A bundler must leave polly-native external.',
+    failure && { cause: failure },
+  );
+}
+
+/** The Rust addon: the binary built beside this file, or else the one in this platform's package. */
+export const native: typeof Native = loadAddon();

@@ -1,0 +1,13 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = fileURLToPath(new URL('..', import.meta.url));
+export const dist = join(root, 'dist');
+
+/** The source file of each entry point, by the name of its files in dist/. */
+export const entries = Object.fromEntries(
+  ['index', 'async', 'http', 'telemetry']
+    .map((name) => [name, join(root, 'js', name === 'index' ? '' : name, 'index.ts')])
+    .filter(([, source]) => existsSync(source)),
+);
