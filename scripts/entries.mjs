@@ -11,3 +11,8 @@ export const entries = Object.fromEntries(
     .map((name) => [name, join(root, 'js', name === 'index' ? '' : name, 'index.ts')])
     .filter(([, source]) => existsSync(source)),
 );
+
+/** What a program imports for each entry point, when the package is installed as `packageName`. */
+export function specifiers(packageName) {
+  return Object.keys(entries).map((name) => (name === 'index' ? packageName : `${packageName}/${name}`));
+}
