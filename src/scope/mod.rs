@@ -2,4 +2,5 @@
 
 pub mod clock;
 pub mod error;
+pub mod host;
 pub mod table;

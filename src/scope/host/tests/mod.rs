@@ -1,0 +1,72 @@
+pub mod failpoint;
+mod records;
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{HostScope, HostTable};
+use crate::scope::error::ScopeError;
+use crate::scope::table::{Change, Shape, Table};
+
+const NEVER: f64 = f64::INFINITY;
+
+fn shape(max_keys: usize) -> Shape {
+    Shape { kind: "counter".into(), control_words: 2, record_words: 3, max_keys }
+}
+
+fn scope_in(directory: &Path) -> HostScope {
+    HostScope::open("tests", Some(directory)).unwrap()
+}
+
+fn table_in(directory: &Path, max_keys: usize) -> HostTable {
+    scope_in(directory).table("item", &shape(max_keys)).unwrap()
+}
+
+fn new_table(max_keys: usize) -> (TempDir, HostTable) {
+    let directory = TempDir::new().unwrap();
+    let table = table_in(directory.path(), max_keys);
+    (directory, table)
+}
+
+fn files_in(directory: &Path) -> Vec<PathBuf> {
+    std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+/// Adds one to every word of a record, and returns the new count.
+fn count(
+    table: &mut HostTable,
+    key: Option<u16>,
+    now: f64,
+    idle_at: f64,
+) -> Result<u64, ScopeError> {
+    table.update(
+        key.as_ref().map(std::slice::from_ref),
+        || now,
+        |entry| {
+            entry.record.iter_mut().for_each(|word| *word = word.wrapping_add(1));
+            (Change::Store { idle_at }, entry.record[0])
+        },
+    )
+}
+
+/// A record's count, or `None` if it is fresh.
+fn look(table: &mut HostTable, key: Option<u16>) -> Option<u64> {
+    let seen = table.update(
+        key.as_ref().map(std::slice::from_ref),
+        || 0.0,
+        |entry| {
+            assert!(entry.record.iter().all(|word| *word == entry.record[0]), "a torn record");
+            (Change::Discard, (!entry.fresh).then_some(entry.record[0]))
+        },
+    );
+    seen.unwrap()
+}
+
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 20, "gave up waiting");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
