@@ -3,4 +3,8 @@
 pub mod clock;
 pub mod error;
 pub mod host;
+pub mod limiter;
+pub mod local;
+pub mod process;
+pub mod steady_clock;
 pub mod table;

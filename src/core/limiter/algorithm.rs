@@ -1,0 +1,62 @@
+//! What every rate-limiting algorithm provides.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Fractional costs such as 0.1 do not add up exactly. Overdrafts this small are let through, and still owed.
+pub const TOLERANCE: f64 = 1e-9;
+
+/// One limit's numbers. None is `NaN` or negative; any may be infinite.
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Settings {
+    /// Permits that each period brings.
+    pub limit: f64,
+    pub period_ms: f64,
+    /// Permits that can be saved up. The windows ignore it.
+    pub burst: f64,
+    /// Permits of a new key. Only the token bucket reads it.
+    pub initial: f64,
+}
+
+/// Every method but `start` and `advance` expects a state that was advanced to `now`.
+pub trait Algorithm {
+    type State: Pod;
+
+    /// Whether what `start` and `advance` do counts even when the call is then refused.
+    const REMEMBERS_REFUSALS: bool = false;
+
+    fn start(settings: &Settings, now: f64) -> Self::State;
+
+    /// Credits the time that has passed.
+    fn advance(settings: &Settings, state: &mut Self::State, now: f64);
+
+    /// The latest time that the state mentions.
+    fn as_of(state: &Self::State) -> f64;
+
+    /// Permits at hand; negative after an upward correction.
+    fn available(settings: &Settings, state: &Self::State) -> f64;
+
+    /// `None` if `cost` fits now, otherwise the time until it does, which is infinite for never.
+    fn shortfall_ms(settings: &Settings, state: &Self::State, cost: f64, now: f64) -> Option<f64>;
+
+    /// Takes `cost` whether or not it fits. A negative one is a refund.
+    fn spend(settings: &Settings, state: &mut Self::State, cost: f64, now: f64);
+
+    /// Time until nothing is owed.
+    fn reset_ms(settings: &Settings, state: &Self::State, now: f64) -> f64;
+
+    /// The figure that decisions report as their limit.
+    fn quota(settings: &Settings) -> f64 {
+        settings.limit
+    }
+
+    /// When a refused waiter asks again, if that is sooner than its shortfall.
+    fn recheck_ms(
+        _settings: &Settings,
+        _state: &Self::State,
+        _cost: f64,
+        _now: f64,
+    ) -> Option<f64> {
+        None
+    }
+}

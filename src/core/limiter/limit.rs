@@ -1,0 +1,160 @@
+//! One limit of any algorithm, over untyped words.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::algorithm::{Algorithm, Settings, TOLERANCE};
+use super::{
+    fixed_window::FixedWindow, gcra::Gcra, sliding_window::SlidingWindow, token_bucket::TokenBucket,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    TokenBucket,
+    Gcra,
+    FixedWindow,
+    SlidingWindow,
+}
+
+/// How one limit stands after a decision. Times are whole milliseconds, rounded up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub limit: f64,
+    pub remaining: f64,
+    /// 0 if the cost fitted.
+    pub retry_after_ms: f64,
+    pub reset_ms: f64,
+}
+
+/// Why a cost does not fit. Both times are at least 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortfall {
+    pub retry_after_ms: f64,
+    /// When a waiter asks again.
+    pub recheck_ms: f64,
+}
+
+impl Shortfall {
+    pub fn of(ms: f64) -> Self {
+        let whole_ms = ms.ceil().max(1.0);
+        Self { retry_after_ms: whole_ms, recheck_ms: whole_ms }
+    }
+
+    /// What it takes to get past both.
+    pub fn and(self, other: Option<Self>) -> Self {
+        let other = other.unwrap_or(self);
+        Self {
+            retry_after_ms: self.retry_after_ms.max(other.retry_after_ms),
+            recheck_ms: self.recheck_ms.max(other.recheck_ms),
+        }
+    }
+}
+
+macro_rules! with_algorithm {
+    ($kind:expr, $name:ident => $body:expr) => {
+        with_algorithm!($kind, $name, $body, TokenBucket, Gcra, FixedWindow, SlidingWindow)
+    };
+    ($kind:expr, $name:ident, $body:expr, $($algorithm:ident),*) => {
+        match $kind {
+            $(Kind::$algorithm => {
+                type $name = $algorithm;
+                $body
+            })*
+        }
+    };
+}
+
+#[inline]
+fn state<A: Algorithm>(words: &[u64]) -> &A::State {
+    &cast_slice(words)[0]
+}
+
+#[inline]
+fn state_mut<A: Algorithm>(words: &mut [u64]) -> &mut A::State {
+    &mut cast_slice_mut(words)[0]
+}
+
+/// Every `words` below is exactly `self.words()` long.
+impl Kind {
+    pub const ALL: [Self; 4] =
+        [Self::TokenBucket, Self::Gcra, Self::FixedWindow, Self::SlidingWindow];
+
+    /// As in the public API, and in stored state.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TokenBucket => "tokenBucket",
+            Self::Gcra => "gcra",
+            Self::FixedWindow => "fixedWindow",
+            Self::SlidingWindow => "slidingWindow",
+        }
+    }
+
+    #[inline]
+    pub fn words(self) -> usize {
+        with_algorithm!(self, A => size_of::<<A as Algorithm>::State>() / size_of::<u64>())
+    }
+
+    pub fn start(self, settings: &Settings, words: &mut [u64], now: f64) {
+        with_algorithm!(self, A => *state_mut::<A>(words) = A::start(settings, now));
+    }
+
+    pub fn remembers_refusals(self) -> bool {
+        with_algorithm!(self, A => A::REMEMBERS_REFUSALS)
+    }
+
+    /// True if that made a change which a refusal must keep.
+    #[inline]
+    pub fn advance(self, settings: &Settings, words: &mut [u64], now: f64) -> bool {
+        with_algorithm!(self, A => {
+            let state = state_mut::<A>(words);
+            let before = A::as_of(state);
+            A::advance(settings, state, now);
+            A::REMEMBERS_REFUSALS && A::as_of(state) != before
+        })
+    }
+
+    pub fn predates(self, words: &[u64], time: f64) -> bool {
+        with_algorithm!(self, A => A::as_of(state::<A>(words)) < time)
+    }
+
+    #[inline]
+    pub fn shortfall(
+        self,
+        settings: &Settings,
+        words: &[u64],
+        cost: f64,
+        now: f64,
+    ) -> Option<Shortfall> {
+        with_algorithm!(self, A => {
+            let mut shortfall = Shortfall::of(A::shortfall_ms(settings, state::<A>(words), cost, now)?);
+            if let Some(ms) = A::recheck_ms(settings, state::<A>(words), cost, now) {
+                shortfall.recheck_ms = Shortfall::of(ms).recheck_ms;
+            }
+            Some(shortfall)
+        })
+    }
+
+    #[inline]
+    pub fn spend(self, settings: &Settings, words: &mut [u64], cost: f64, now: f64) {
+        with_algorithm!(self, A => A::spend(settings, state_mut::<A>(words), cost, now));
+    }
+
+    #[inline]
+    pub fn reset_ms(self, settings: &Settings, words: &[u64], now: f64) -> f64 {
+        with_algorithm!(self, A => A::reset_ms(settings, state::<A>(words), now)).ceil().max(0.0)
+    }
+
+    pub fn standing(
+        self,
+        settings: &Settings,
+        words: &[u64],
+        shortfall: Option<Shortfall>,
+        now: f64,
+    ) -> Standing {
+        with_algorithm!(self, A => Standing {
+            limit: A::quota(settings),
+            remaining: (A::available(settings, state::<A>(words)) + TOLERANCE).floor().max(0.0),
+            retry_after_ms: shortfall.map_or(0.0, |shortfall| shortfall.retry_after_ms),
+            reset_ms: self.reset_ms(settings, words, now),
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Keeps one thread or process from starving another's waiters.
+//!
+//! Each thread queues its own waiters, and only the first of them asks. Of those, the one refused
+//! earliest holds the turn, and everyone else is refused until it is served. A holder that dies
+//! loses the turn soon after it was due back.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::limit::Shortfall;
+
+/// A waiter on shared state asks at least this often, which also shows it the others' resets and settings.
+pub const RENEW_MS: f64 = 1000.0;
+
+/// How late a holder's timer may be.
+pub const GRACE_MS: f64 = 100.0;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Turn {
+    /// When the holder was first refused, which also identifies it.
+    since: f64,
+    /// When it asks next; 0 with no holder.
+    due: f64,
+}
+
+impl Turn {
+    /// Refuses a caller that arrived after a live holder.
+    #[inline]
+    pub fn blocks(&self, since: f64, now: f64) -> Option<Shortfall> {
+        (self.due > 0.0 && self.since < since && now < self.due + GRACE_MS)
+            .then(|| Shortfall::of(self.due - now))
+    }
+
+    pub fn claim(&mut self, since: f64, recheck_ms: f64, now: f64) {
+        *self = Self { since, due: now + recheck_ms.min(RENEW_MS) };
+    }
+
+    /// True if that waiter was the holder.
+    pub fn give_up(&mut self, since: f64) -> bool {
+        let held = self.due > 0.0 && self.since == since;
+        if held {
+            *self = Self::zeroed();
+        }
+        held
+    }
+}
