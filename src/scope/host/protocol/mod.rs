@@ -6,6 +6,8 @@
 mod idle;
 mod index;
 mod layout;
+#[cfg(test)]
+mod model;
 mod pool;
 mod word;
 

@@ -43,7 +43,12 @@ impl Pool {
 
     #[inline]
     pub fn head<W: Word>(&self, words: &[W], cell: usize) -> Tagged {
-        Tagged(words[self.heads_at + cell].get())
+        Tagged(self.head_word(words, cell).get())
+    }
+
+    #[inline]
+    pub fn head_word<'a, W>(&self, words: &'a [W], cell: usize) -> &'a W {
+        &words[self.heads_at + cell]
     }
 
     /// Copies as much of the cell's value as fits `copy`, and returns the head it belongs to.
@@ -89,7 +94,7 @@ impl Pool {
         notes[TARGET].set(cell as u64);
         notes[DISPLACED].set(displaced as u64);
         let new_head = head.then(spare ^ cell);
-        if !words[self.heads_at + cell].replace(head.0, new_head.0) {
+        if !self.head_word(words, cell).replace(head.0, new_head.0) {
             return Ok(None);
         }
         self.note_spare(words, seat, claim, displaced);
@@ -140,5 +145,16 @@ impl Pool {
     fn buffer<'a, W>(&self, words: &'a [W], number: usize) -> Result<&'a [W], Damaged> {
         let at = self.buffers_at + below(number, self.cells + self.seats)? * self.buffer_words;
         Ok(&words[at..][..self.buffer_words])
+    }
+
+    /// True if no buffer is lost or owned twice. It holds once every seat is at rest or recovered.
+    #[cfg(test)]
+    pub fn is_whole<W: Word>(&self, words: &[W]) -> bool {
+        let spare = |seat| self.spare(seat, Tagged(self.notes(words, seat)[SPARE].get()));
+        let published = |cell| self.head(words, cell).index() ^ cell;
+        let mut all: Vec<_> =
+            (0..self.cells).map(published).chain((0..self.seats).map(spare)).collect();
+        all.sort_unstable();
+        all.into_iter().eq(0..self.cells + self.seats)
     }
 }
