@@ -1,5 +1,8 @@
 //! A limiter over any table.
 
+#[cfg(test)]
+mod tests;
+
 use super::error::ScopeError;
 use super::table::{Change, Key, Shape, Table};
 use crate::core::limiter::{Account, Asker, Plan, Settings, Shortfall, Standing, control};

@@ -30,6 +30,10 @@ pub trait Algorithm {
     /// Credits the time that has passed.
     fn advance(settings: &Settings, state: &mut Self::State, now: f64);
 
+    /// Keeps time that passed before `changed_at` from being credited again under a shorter period.
+    /// The state was advanced to then under the old settings. It may be called more than once.
+    fn shorten_period(_settings: &Settings, _state: &mut Self::State, _changed_at: f64) {}
+
     /// The latest time that the state mentions.
     fn as_of(state: &Self::State) -> f64;
 

@@ -112,8 +112,23 @@ impl Kind {
         })
     }
 
-    pub fn predates(self, words: &[u64], time: f64) -> bool {
-        with_algorithm!(self, A => A::as_of(state::<A>(words)) < time)
+    /// Credits the time before a change of settings as the previous ones would have.
+    pub fn carry_over(
+        self,
+        previous: &Settings,
+        settings: &Settings,
+        words: &mut [u64],
+        changed_at: f64,
+    ) {
+        with_algorithm!(self, A => {
+            let state = state_mut::<A>(words);
+            if A::as_of(state) < changed_at {
+                A::advance(previous, state, changed_at);
+                if settings.period_ms < previous.period_ms {
+                    A::shorten_period(settings, state, changed_at);
+                }
+            }
+        })
     }
 
     #[inline]

@@ -96,10 +96,8 @@ impl Plan {
                 refilled |= kind.remembers_refusals() && kind.reset_ms(settings, state, now) > 0.0;
                 continue;
             }
-            if let Some((previous, changed_at)) = rules.previous
-                && kind.predates(state, changed_at)
-            {
-                kind.advance(&previous[index], state, changed_at);
+            if let Some((previous, changed_at)) = rules.previous {
+                kind.carry_over(&previous[index], settings, state, changed_at);
             }
             refilled |= kind.advance(settings, state, now);
         }

@@ -35,12 +35,18 @@ impl Algorithm for SlidingWindow {
         roll(&mut state.counts, &mut state.newest_start, width_ms(settings), now);
     }
 
+    /// The newest tenth may hold permits from just before the change.
+    fn shorten_period(_: &Settings, state: &mut State, changed_at: f64) {
+        state.newest_start = changed_at;
+    }
+
     fn as_of(state: &State) -> f64 {
         state.newest_start
     }
 
     fn available(settings: &Settings, state: &State) -> f64 {
-        settings.limit - state.counts.iter().sum::<f64>()
+        // A sum that overflowed must not cancel an infinite limit.
+        settings.limit - state.counts.iter().sum::<f64>().min(f64::MAX)
     }
 
     #[inline]

@@ -43,6 +43,12 @@ impl Algorithm for TokenBucket {
         }
     }
 
+    fn shorten_period(settings: &Settings, state: &mut State, changed_at: f64) {
+        if changed_at - state.last_refill >= settings.period_ms {
+            state.last_refill = changed_at;
+        }
+    }
+
     fn as_of(state: &State) -> f64 {
         state.last_refill
     }
