@@ -1,6 +1,8 @@
 //! The circuit breaker: ask for a ticket, then report the outcome with it.
 
 mod rules;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use bytemuck::{Pod, Zeroable};
@@ -219,12 +221,12 @@ impl Circuit {
             Counting::Consecutive => KEEP_MS,
             Counting::Fixed { duration_ms } | Counting::Rolling { duration_ms } => duration_ms,
         };
-        let for_rate = match rules.rate.map(|rate| (rate.span, self.tally(rate.span, now))) {
-            Some((Span::Ms(window_ms), tally)) if tally.failures + tally.slow_calls > 0.0 => {
-                window_ms
-            }
-            Some((Span::Calls(_), tally)) if tally.failures + tally.slow_calls > 0.0 => KEEP_MS,
-            _ => 0.0,
+        // Successes are kept too: without them, the next few failures would be the whole rate.
+        let for_rate = match rules.rate.map(|rate| rate.span) {
+            Some(span) if self.tally(span, now).calls == 0.0 => 0.0,
+            Some(Span::Ms(window_ms)) => window_ms,
+            Some(Span::Calls(_)) => KEEP_MS,
+            None => 0.0,
         };
         match self.state() {
             State::Closed => now + for_failures.max(for_rate),
