@@ -229,6 +229,21 @@ fn a_stalled_filer_cannot_undo_later_insertions() {
 }
 
 #[test]
+fn a_stalled_filer_cannot_fill_a_bucket_that_has_emptied_again() {
+    search(2, false, 2, |model| {
+        model.count(0, key(0, 1), 0.0);
+        let inserter = model.spawn(|model| {
+            model.count(1, key(1, 2), NEVER);
+            model.count(1, key(1, 3), NEVER);
+            model.look(1, key(1, 3));
+        });
+        Body { words: &model.words, layout: &model.layout }.vacancy(&mut || 10.0).unwrap();
+        inserter.join().unwrap();
+        assert_eq!(Tagged(model.words[model.layout.buckets_at].get()).index(), 0);
+    });
+}
+
+#[test]
 fn a_search_does_not_hide_a_place_that_idles_meanwhile() {
     check(1, |model| {
         model.count(0, key(0, 1), NEVER);
