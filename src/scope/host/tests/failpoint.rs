@@ -18,3 +18,8 @@ pub fn pass() {
         None => {}
     }
 }
+
+#[cfg(unix)]
+pub fn arm(skip: usize, action: fn()) {
+    ARMED.set(Some(Failpoint { skip, action }));
+}

@@ -1,4 +1,11 @@
+#[cfg(unix)]
+mod child;
+#[cfg(unix)]
+mod crashes;
 pub mod failpoint;
+#[cfg(unix)]
+mod files;
+mod format;
 mod records;
 
 use std::path::{Path, PathBuf};
@@ -6,7 +13,9 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::{HostScope, HostTable};
+use crate::core::limiter::{Asker, Kind, Plan, Settings, Standing};
 use crate::scope::error::ScopeError;
+use crate::scope::limiter::{self, Limiter};
 use crate::scope::table::{Change, Shape, Table};
 
 const NEVER: f64 = f64::INFINITY;
@@ -61,6 +70,34 @@ fn look(table: &mut HostTable, key: Option<u16>) -> Option<u64> {
         },
     );
     seen.unwrap()
+}
+
+fn per_second(kind: Kind, permits: f64) -> (Kind, Settings) {
+    (kind, Settings { limit: permits, period_ms: 1000.0, burst: permits, initial: permits })
+}
+
+fn limiter_in(
+    scope: &HostScope,
+    limits: &[(Kind, Settings)],
+    max_keys: usize,
+    now: f64,
+) -> Result<Limiter<HostTable>, ScopeError> {
+    let plan = Plan::new(limits, true);
+    let table = scope.table("item", &limiter::shape("limits", &plan, max_keys))?;
+    Limiter::new(plan, table, || now)
+}
+
+/// What each of a key's limits has left.
+fn remaining(limiter: &mut Limiter<HostTable>, key: Option<&[u16]>, now: f64) -> Vec<f64> {
+    let mut standings = vec![Standing::default(); limiter.limits()];
+    let free = vec![0.0; standings.len()];
+    limiter.take(key, &free, Asker::Newcomer, &mut standings, || now).unwrap();
+    standings.iter().map(|standing| standing.remaining).collect()
+}
+
+/// A file's or a body's bytes as words.
+fn words_of(bytes: &[u8]) -> Vec<u64> {
+    bytes.chunks(8).map(bytemuck::pod_read_unaligned).collect()
 }
 
 fn eventually(mut holds: impl FnMut() -> bool) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::thread;
 
 use super::*;
-use crate::scope::host::header::SEATS;
+use crate::scope::host::{file::Lock, header::SEATS, os};
 use crate::scope::table::{SharedTable, Stamp};
 
 #[test]
@@ -123,21 +123,21 @@ fn threads_that_create_a_table_together_lose_no_update() {
 
 #[test]
 fn a_thread_takes_one_seat_and_gives_it_back_with_its_last_handle() {
-    let (directory, table) = new_table(1);
+    let (directory, _) = new_table(1);
     let scope = scope_in(directory.path());
-    let handles: Vec<_> = (0..2 * SEATS).map(|_| scope.table("item", &shape(1)).unwrap()).collect();
-    let file = super::super::os::file_options().open(&files_in(directory.path())[0]).unwrap();
-    let lock =
-        |seats| super::super::os::try_lock(&file, seats, super::super::file::Lock::Exclusive);
-    assert!(lock(1..SEATS).unwrap());
+    let file = os::file_options().open(&files_in(directory.path())[0]).unwrap();
+    // A child that another test is starting holds a copy of each descriptor until it execs.
+    eventually(|| os::try_lock(&file, 1..SEATS, Lock::Exclusive).unwrap());
+    let mut handles = Vec::new();
+    eventually(|| scope.table("item", &shape(1)).map(|table| handles.push(table)).is_ok());
+    handles.extend((0..2 * SEATS).map(|_| scope.table("item", &shape(1)).unwrap()));
 
     let join_elsewhere = || {
         let join = || scope.table("item", &shape(1)).map(drop).map_err(|error| error.to_string());
         thread::scope(|threads| threads.spawn(join).join().unwrap())
     };
-    drop(table);
+    handles.drain(..2 * SEATS);
     assert!(join_elsewhere().unwrap_err().contains("256 threads already share this name"));
     drop(handles);
-    // A child that another test is starting holds a copy of the descriptor until it execs.
     eventually(|| join_elsewhere().is_ok());
 }
