@@ -1,5 +1,6 @@
 //! The circuit breaker: ask for a ticket, then report the outcome with it.
 
+mod request;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -7,6 +8,7 @@ mod window;
 
 use bytemuck::{Pod, Zeroable};
 
+pub use request::{Reading, Request, Snapshot};
 pub use rules::{Counting, Rate, Rules, Span};
 use window::{CountWindow, FailureLog, TimeWindow};
 pub use window::{MAX_WINDOW_CALLS, Tally};

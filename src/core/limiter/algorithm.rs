@@ -18,6 +18,25 @@ pub struct Settings {
     pub initial: f64,
 }
 
+impl Settings {
+    /// Takes each number of `change` that is not `NaN`. New keys that started full still do.
+    pub fn change(&mut self, change: Self) {
+        let or = |changed: f64, kept: f64| if changed.is_nan() { kept } else { changed };
+        let burst = or(change.burst, self.burst);
+        let initial = match self.initial {
+            initial if burst == self.burst => initial,
+            initial if initial == self.burst => burst,
+            initial => initial.min(burst),
+        };
+        *self = Self {
+            limit: or(change.limit, self.limit),
+            period_ms: or(change.period_ms, self.period_ms),
+            burst,
+            initial: or(change.initial, initial),
+        };
+    }
+}
+
 /// Every method but `start` and `advance` expects a state that was advanced to `now`.
 pub trait Algorithm {
     type State: Pod;
