@@ -1,0 +1,966 @@
+// The public API of polly-native, generated from js/ by `npm run api`.
+
+type CircuitState = 'closed' | 'open' | 'halfOpen' | 'isolated';
+
+/** A breaker's state in a store of your own, which then makes every decision. */
+interface CircuitBreakerStateStore {
+  getState(): Promise<CircuitState>;
+  /** True if the state changed. */
+  recordSuccess(correlationId: string): Promise<boolean>;
+  /** True if the state changed. */
+  recordFailure(correlationId: string): Promise<boolean>;
+  setState(state: CircuitState, correlationId: string): Promise<void>;
+  /** In epoch milliseconds; `undefined` unless the circuit is open. */
+  getOpenedAt(): Promise<number | undefined>;
+}
+
+/** A breaker's default store, which counts failures in a row. Several policies may share one. */
+declare class MemoryStateStore implements CircuitBreakerStateStore {
+  #private;
+  constructor(failureThreshold: number, breakDuration: number, successThreshold: number);
+  /** A break that is over ends here: there is no timer. */
+  getState(): Promise<CircuitState>;
+  recordSuccess(correlationId: string): Promise<boolean>;
+  recordFailure(correlationId: string): Promise<boolean>;
+  /** Clears the counts. `'open'` starts a break. */
+  setState(state: CircuitState, _correlationId?: string): Promise<void>;
+  getOpenedAt(): Promise<number | undefined>;
+}
+
+interface BackoffStrategy {
+  /** Milliseconds to wait before that attempt. The first retry is attempt 2. */
+  getDelay(attempt: number): number;
+}
+
+interface ConstantBackoffOptions {
+  /** Default 1000. */
+  delay?: number | undefined;
+}
+
+interface LinearBackoffOptions {
+  /** Default 100. */
+  initialDelay?: number | undefined;
+  /** Default 30000. */
+  maxDelay?: number | undefined;
+}
+
+interface ExponentialBackoffOptions extends LinearBackoffOptions {
+  /** Default 2. */
+  multiplier?: number | undefined;
+}
+
+/** `'decorrelatedV2'` is Polly's, whose median first delay is about `initialDelay`. It ignores `multiplier`. */
+type JitterType = 'full' | 'equal' | 'decorrelated' | 'decorrelatedV2';
+
+interface ExponentialBackoffWithJitterOptions extends ExponentialBackoffOptions {
+  /** Default `'full'`. */
+  jitter?: JitterType | undefined;
+}
+
+/** The same delay every time. */
+declare class ConstantBackoff implements BackoffStrategy {
+  #private;
+  constructor(options?: ConstantBackoffOptions);
+  getDelay(attempt?: number): number;
+}
+
+/** `initialDelay`, then twice that, three times that, and so on. */
+declare class LinearBackoff implements BackoffStrategy {
+  #private;
+  constructor(options?: LinearBackoffOptions);
+  getDelay(attempt: number): number;
+}
+
+/** `initialDelay`, and then `multiplier` times the delay before. */
+declare class ExponentialBackoff implements BackoffStrategy {
+  #private;
+  constructor(options?: ExponentialBackoffOptions);
+  getDelay(attempt: number): number;
+}
+
+/** Growing delays, spread at random so that callers who failed together do not retry together. */
+declare class ExponentialBackoffWithJitter implements BackoffStrategy {
+  #private;
+  constructor(options?: ExponentialBackoffWithJitterOptions);
+  getDelay(attempt: number): number;
+}
+
+/** Delays from a function of the attempt's number. */
+declare class CustomBackoff implements BackoffStrategy {
+  #private;
+  constructor(delayFn: (attempt: number) => number);
+  getDelay(attempt: number): number;
+}
+
+/** Where the state of limiters and breakers lives. Those with the same `name` in the same scope are one. */
+declare abstract class Scope {
+  /** Lets go of the state, which stays for the other sharers. Whatever was made with this scope then fails. */
+  abstract close(): Promise<void>;
+}
+
+type PolicyEventListener<TArgs> = (args: TArgs) => void;
+
+/** Subscribes a listener, and returns the function that unsubscribes it. */
+type PolicyEvent<TArgs> = (listener: PolicyEventListener<TArgs>) => () => void;
+
+/** One event. Listeners run synchronously, in the order subscribed; one that throws is ignored. */
+declare class PolicyEventEmitter<TArgs> {
+  #private;
+  readonly subscribe: PolicyEvent<TArgs>;
+  emit(args: TArgs): void;
+}
+
+/** What an operation is told about the call that it serves. */
+interface ExecutionContext {
+  /** Aborts with the caller's reason, even after `execute` has settled, or when a policy gives up on the attempt. */
+  readonly signal: AbortSignal;
+  /** The same for the whole call, and in all its events. A v4 UUID unless the caller gave one. */
+  readonly correlationId: string;
+  /** That of the nearest enclosing retry or hedging, from 1. */
+  readonly attemptNumber: number;
+  /** `Date.now()` at `execute`. */
+  readonly startTime: number;
+  readonly operationKey?: string;
+  /** When the call's time budget ends, in epoch milliseconds. Present only if it has one. */
+  readonly deadline?: number;
+}
+
+/** Permits to spend. A record names the limits of a `CombinedLimiter`; one left out costs 1. */
+type Cost = number | Record<string, number>;
+
+/** Everything that can be passed for one call. */
+interface ExecuteOptions {
+  signal?: AbortSignal | undefined;
+  /** The default key of a `CachePolicy` and of a `KeyedPolicy`. */
+  operationKey?: string | undefined;
+  correlationId?: string | undefined;
+  /** A budget for the whole call, waits included. When it ends, the call rejects with a `TimeoutError`. */
+  timeoutMs?: number | undefined;
+  /** What a `RateLimiterPolicy` charges. Default 1. */
+  cost?: Cost | undefined;
+}
+
+interface SuccessEventArgs {
+  /** Milliseconds since this policy's `execute`, waits included. */
+  readonly duration: number;
+  readonly attemptNumber: number;
+  readonly correlationId: string;
+}
+
+interface FailureEventArgs {
+  readonly error: Error;
+  /** Milliseconds since this policy's `execute`, waits included. */
+  readonly duration: number;
+  readonly attempts: number;
+  readonly correlationId: string;
+}
+
+/** What a pipeline needs of a policy. Implement it to write your own. */
+interface IPolicy<TResult = unknown> {
+  readonly name: string;
+  readonly onSuccess: PolicyEvent<SuccessEventArgs>;
+  readonly onFailure: PolicyEvent<FailureEventArgs>;
+  execute<T extends TResult>(fn: (context: ExecutionContext) => Promise<T> | T, signal?: AbortSignal): Promise<T>;
+}
+
+/** A built-in policy or a pipeline, whose `execute` also takes options. */
+interface Policy<TResult = unknown> extends IPolicy<TResult> {
+  execute<T extends TResult>(fn: (context: ExecutionContext) => Promise<T> | T, signalOrOptions?: AbortSignal | ExecuteOptions): Promise<T>;
+}
+
+interface PolicyOptions {
+  /** Names the policy in its errors. Default: the name of the built-in class. */
+  name?: string | undefined;
+}
+
+/** A shape for your own reports. Nothing in the package returns one. */
+interface ExecutionResult<T> {
+  readonly success: boolean;
+  readonly value?: T;
+  readonly error?: Error;
+  readonly outcome: 'success' | 'failure' | 'timeout' | 'circuitOpen' | 'bulkheadRejected' | 'rateLimited' | 'cancelled';
+  readonly attempts: number;
+  readonly duration: number;
+  readonly attemptDurations: readonly number[];
+}
+
+/** When a circuit opens, and how it recovers. */
+interface CircuitRuleOptions {
+  /** Failures in a row, or within `failureWindow`, that open it. Default 5; with `failureRate` alone, no limit. */
+  failureThreshold?: number | undefined;
+  /** Milliseconds that it stays open. Default 30000. */
+  breakDuration?: number | undefined;
+  /** Successes that close it when half-open. Default 1. */
+  successThreshold?: number | undefined;
+  /** Makes `failureThreshold` count the failures within a time, whatever succeeds between them. */
+  failureWindow?: {
+    durationMs: number; /** A fixed window begins with its first failure. Default `'rolling'`. */
+    type?: 'rolling' | 'fixed' | undefined;
+  } | undefined;
+  /** Opens it when a share of recent calls has failed. */
+  failureRate?: {
+    /** From 0 to 1. */threshold: number; /** No rate counts before the window holds this many calls. Default 10, or a smaller `windowCalls`. */
+    minimumCalls?: number | undefined; /** A window of time. Default 30000, unless `windowCalls` is given. */
+    windowMs?: number | undefined; /** A window of the last so many calls, up to 1024. */
+    windowCalls?: number | undefined;
+  } | undefined;
+  /** Opens it when a share of the calls in `failureRate`'s window took too long. A slow probe opens it again. */
+  slowCallRate?: {
+    threshold: number;
+    slowerThanMs: number;
+  } | undefined;
+  /** Probes in flight at most while half-open. Default: every call is let through. */
+  halfOpenMaxCalls?: number | undefined;
+  /** After this, probes that have not reported are taken for lost. Default `breakDuration`, and at least 1000. */
+  probeTimeoutMs?: number | undefined;
+}
+
+type FailurePredicate = (error: Error) => boolean;
+
+type ResultFailurePredicate<TResult> = (result: TResult) => boolean;
+
+interface CircuitBreakerPolicyOptions<TResult = unknown> extends PolicyOptions, CircuitRuleOptions {
+  /** Which errors count as failures. Any other is rethrown and counts as nothing. Default: all, aborts included. */
+  shouldHandle?: FailurePredicate | undefined;
+  /** Which results count as failures. They are still returned. Default: none. */
+  shouldHandleResult?: ResultFailurePredicate<TResult> | undefined;
+  /** Replaces `breakDuration`: the first break lasts `getDelay(2)`, the one after a failed probe `getDelay(3)`... */
+  breakBackoff?: BackoffStrategy | undefined;
+  /** Shares the circuit with every breaker of the same `name` in that scope. */
+  scope?: Scope | undefined;
+  /** A store that makes every decision itself. It excludes `scope`, and every rule but the first three. */
+  stateStore?: CircuitBreakerStateStore | undefined;
+}
+
+/** A circuit at one instant. Its counts start again from 0 at each change of state. */
+interface CircuitSnapshot {
+  readonly state: CircuitState;
+  /** The failures that count towards `failureThreshold`. */
+  readonly failures: number;
+  /** The calls in `failureRate`'s window. */
+  readonly window: {
+    readonly calls: number;
+    readonly failures: number;
+    readonly slowCalls: number;
+  };
+  /** Successes while half-open. */
+  readonly successes: number;
+  /** Probes in flight, counted only under `halfOpenMaxCalls`. */
+  readonly probes: number;
+  /** Openings since it was last closed. */
+  readonly trips: number;
+  /** 0 if a call would be admitted. */
+  readonly retryAfterMs: number;
+}
+
+/** Where a `CachePolicy` keeps values. Each method may return a promise. */
+interface ICacheProvider {
+  /** Anything but `undefined` is a hit. */
+  get(key: string): unknown;
+  /** A `ttlMs` of 0 means forever. */
+  set(key: string, value: unknown, ttlMs?: number): void | Promise<void>;
+  delete(key: string): void | Promise<void>;
+}
+
+interface MemoryCacheProviderOptions {
+  /** Beyond this, entries are evicted, those used only once first. Default: no limit. */
+  maxEntries?: number | undefined;
+}
+
+/** A synchronous cache in this thread's memory. It returns the very object stored, and needs no timer. */
+declare class MemoryCacheProvider implements ICacheProvider {
+  #private;
+  constructor(options?: MemoryCacheProviderOptions);
+  get(key: string): unknown;
+  set(key: string, value: unknown, ttlMs?: number): void;
+  delete(key: string): void;
+}
+
+/** Builds a context, as a policy of your own must: by default with a fresh signal and id, and attempt 1. */
+declare function createExecutionContext(overrides?: Partial<ExecutionContext>): ExecutionContext;
+
+/** The base of every error that a policy raises. */
+declare class PolicyError extends Error {
+  name: string;
+  readonly policyName: string;
+  constructor(message: string, policyName: string, options?: {
+    cause?: unknown;
+  });
+}
+
+/** An operation outlasted a timeout, or the call's time budget. */
+declare class TimeoutError extends PolicyError {
+  name: string;
+  readonly timeoutMs: number;
+  readonly elapsedMs: number;
+  constructor(policyName: string, timeoutMs: number, elapsedMs: number, options?: {
+    cause?: unknown;
+  });
+}
+
+/** A circuit is open or isolated, or has all the probes that it allows in flight. */
+declare class CircuitOpenError extends PolicyError {
+  name: string;
+  /** When to try again, in epoch milliseconds. */
+  readonly retryAfter: number;
+  /** How long that was from when the error was made. */
+  readonly retryAfterMs: number;
+  constructor(policyName: string, retryAfter: number, options?: {
+    cause?: unknown;
+  });
+}
+
+/** A bulkhead had no slot and no place in its queue, or the wait there was too long. */
+declare class BulkheadRejectedError extends PolicyError {
+  name: string;
+  readonly maxConcurrent: number;
+  readonly maxQueue: number;
+  constructor(policyName: string, maxConcurrent: number, maxQueue: number, options?: {
+    cause?: unknown;
+  });
+}
+
+/** A rate limiter gave no permit. */
+declare class RateLimitRejectedError extends PolicyError {
+  name: string;
+  /** How long until the permit could be had: `Infinity` for never, and `undefined` with a strategy of your own. */
+  readonly retryAfterMs: number | undefined;
+  constructor(message?: string, retryAfterMs?: number);
+}
+
+/** A `KeyedPolicy` has no room for a new key, since each of its policies is open or in use. */
+declare class KeyLimitError extends PolicyError {
+  name: string;
+  readonly maxKeys: number;
+  constructor(policyName: string, maxKeys: number);
+}
+
+/** Shared state cannot be used: its scope is closed, its file is unusable, or its name has another meaning. */
+declare class ScopeError extends PolicyError {
+  name: string;
+}
+
+/** What a `RateLimiterPolicy` needs. It passes a `request` only for a call that has a key or a cost. */
+interface IRateLimiterStrategy {
+  acquire(request?: PermitRequest): boolean | Promise<boolean>;
+  waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
+}
+
+interface PermitRequest {
+  /** Each key has the whole limit to itself. Calls with no key share one more. */
+  key?: string | undefined;
+  /** Default 1. A cost of 0 looks without spending. */
+  cost?: Cost | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Times are whole milliseconds, rounded up. */
+interface RateLimitDecision {
+  readonly allowed: boolean;
+  readonly limit: number;
+  /** Whole permits left after this decision. */
+  readonly remaining: number;
+  /** How long until the same request would pass: 0 if it did, and `Infinity` for never. */
+  readonly retryAfterMs: number;
+  /** How long until the whole limit is available again. */
+  readonly resetMs: number;
+}
+
+/** The decision of the tightest limit. */
+interface CombinedDecision extends RateLimitDecision {
+  /** Each limit's own, where `allowed` says whether it had room. */
+  readonly limits: Readonly<Record<string, RateLimitDecision>>;
+}
+
+/** The options of every limiter, beside its algorithm's own. */
+interface LimiterOptions {
+  /** Required with `scope`. */
+  name?: string | undefined;
+  /** Shares the limit with every limiter of the same `name` in that scope. */
+  scope?: Scope | undefined;
+  /** Keys that owe something, at most; a further one is refused. Default 1,000,000, or 10,000 in a `HostScope`. */
+  maxKeys?: number | undefined;
+  /** Callers that may wait in this thread at once. Default: no limit. */
+  maxQueue?: number | undefined;
+}
+
+interface TokenBucketSettings {
+  capacity: number;
+  /** Tokens added after each whole interval. */
+  refillRate: number;
+  /** Default 1000. */
+  refillIntervalMs?: number | undefined;
+  /** Default `capacity`. */
+  initialTokens?: number | undefined;
+}
+
+interface GcraSettings {
+  /** Permits in each period, which return one by one. */
+  limit: number;
+  periodMs: number;
+  /** Permits that can be saved up. Default 1, which spaces calls evenly. */
+  burst?: number | undefined;
+}
+
+interface WindowSettings {
+  limit: number;
+  windowMs: number;
+}
+
+/** One limit of a `CombinedLimiter`. */
+type LimitSettings = ({
+  algorithm: 'tokenBucket';
+} & TokenBucketSettings) | ({
+
+  algorithm: 'gcra';
+} & GcraSettings) | ({
+
+  algorithm: 'fixedWindow' | 'slidingWindow';
+} & WindowSettings);
+
+interface TokenBucketOptions extends TokenBucketSettings, LimiterOptions {}
+
+interface GcraLimiterOptions extends GcraSettings, LimiterOptions {}
+
+interface WindowLimiterOptions extends WindowSettings, LimiterOptions {}
+
+interface CombinedLimiterOptions extends LimiterOptions {
+  /** From 1 to 8 limits, by name. */
+  limits: Record<string, LimitSettings>;
+}
+
+/** What the built-in limiters have in common. */
+declare abstract class Limiter<TSettings = never, TDecision extends RateLimitDecision = RateLimitDecision> implements IRateLimiterStrategy {
+  #private;
+  /** Spends a permit if there is one and nobody waits for it. It throws with a `RedisScope`: use `takeAsync`. */
+  acquire(request?: PermitRequest): boolean;
+  /** `acquire` with the details. It throws with a `RedisScope`: use `takeAsync`. */
+  take(request?: PermitRequest): TDecision;
+  /** `take` for every scope. */
+  takeAsync(request?: PermitRequest): Promise<TDecision>;
+  /**
+   * Waits for a permit, in order of arrival. It resolves false as soon as one cannot come within `timeoutMs` (0 means
+   * no limit), or if the queue is full. An abort rejects with its reason, and spends nothing.
+   */
+  waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
+  /** Corrects a cost afterwards: spends more, even into debt, or refunds a negative one. A limit left out gets 0. */
+  adjust(cost: Cost, key?: string): Promise<void>;
+  /** Refuses every sharer for `ms`, as after a 429: for one key, or with none for all. It never shortens a pause. */
+  pause(ms: number, key?: string): Promise<void>;
+  /** Forgets the debt and the pause of one key, or with none of all. */
+  reset(key?: string): Promise<void>;
+  /** Changes the settings given, for every sharer that was constructed with the same ones as this limiter. */
+  configure(settings: TSettings): Promise<void>;
+}
+
+/** A bucket that gains `refillRate` tokens after each whole interval. A permit takes one whole token. */
+declare class TokenBucketStrategy extends Limiter<Partial<TokenBucketSettings>> {
+  constructor(options: TokenBucketOptions);
+}
+
+/** Permits return smoothly, one every `periodMs / limit`, and up to `burst` can be saved. */
+declare class GcraLimiter extends Limiter<Partial<GcraSettings>> {
+  constructor(options: GcraLimiterOptions);
+}
+
+/** At most `limit` in each window, which begins with its first permit. Twice that can pass around an edge. */
+declare class FixedWindowLimiter extends Limiter<Partial<WindowSettings>> {
+  constructor(options: WindowLimiterOptions);
+}
+
+/** Never more than `limit` in any span of `windowMs`. A permit returns late by at most a tenth of the window. */
+declare class SlidingWindowLimiter extends Limiter<Partial<WindowSettings>> {
+  constructor(options: WindowLimiterOptions);
+}
+
+/** Several limits, each with its own cost. A refused call spends nothing in any of them. */
+declare class CombinedLimiter extends Limiter<{
+  limits: Record<string, Partial<LimitSettings>>;
+}, CombinedDecision> {
+
+  constructor(options: CombinedLimiterOptions);
+}
+
+/** What the built-in policies have in common. */
+declare abstract class BasePolicy<TResult = unknown> implements Policy<TResult> {
+  readonly name: string;
+  readonly onSuccess: PolicyEvent<SuccessEventArgs>;
+  readonly onFailure: PolicyEvent<FailureEventArgs>;
+  /** Runs `fn` under this policy. It always returns a promise, and never throws. */
+  execute<T extends TResult>(fn: (context: ExecutionContext) => Promise<T> | T, signalOrOptions?: AbortSignal | ExecuteOptions): Promise<T>;
+}
+
+interface BulkheadPolicyOptions extends PolicyOptions {
+  /** Calls in flight at most. Default 10. */
+  maxConcurrent?: number | undefined;
+  /** Calls that may wait for a slot, first in, first out. Default 0. */
+  maxQueue?: number | undefined;
+  /** How long one may wait, in milliseconds. Default 30000. */
+  queueTimeout?: number | undefined;
+}
+
+interface BulkheadRejectEventArgs {
+  readonly activeCount: number;
+  readonly queueDepth: number;
+  readonly maxConcurrent: number;
+  readonly maxQueue: number;
+  readonly correlationId: string;
+}
+
+/** Limits the calls in flight. */
+declare class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onReject: PolicyEvent<BulkheadRejectEventArgs>;
+  constructor(options?: BulkheadPolicyOptions);
+  /** Free slots. */
+  get executionSlots(): number;
+  /** Free places in the queue. */
+  get queueSlots(): number;
+}
+
+interface CachePolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** Default `new MemoryCacheProvider()`. */
+  provider?: ICacheProvider | undefined;
+  /** How long a value is fresh. Default 0: forever. */
+  ttlMs?: number | undefined;
+  /** Default: the call's `operationKey`. */
+  keyGenerator?: ((context: ExecutionContext) => string) | undefined;
+  /** Concurrent misses of a key share one load, which is aborted only when all of them are. */
+  coalesce?: boolean | undefined;
+  /** For this long after `ttlMs`, the old value is served at once while one refresh runs in the background. */
+  staleWhileRevalidateMs?: number | undefined;
+  /** For this long after `ttlMs`, the old value is served if the operation fails. */
+  staleIfErrorMs?: number | undefined;
+  /** Which results to store. Default: all. */
+  shouldCache?: ((result: TResult) => boolean) | undefined;
+  /** Treats a failed `get` as a miss, and ignores a failed `set`. */
+  ignoreProviderErrors?: boolean | undefined;
+}
+
+interface CacheMissEventArgs {
+  readonly key: string;
+  readonly correlationId: string;
+}
+
+interface CacheHitEventArgs extends CacheMissEventArgs {
+  /** Set when the value is past its `ttlMs`. */
+  readonly stale?: true;
+}
+
+interface CacheErrorEventArgs extends CacheMissEventArgs {
+  readonly error: Error;
+}
+
+/** Returns a stored result instead of running the operation again. Errors are never stored. */
+declare class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onCacheHit: PolicyEvent<CacheHitEventArgs>;
+  readonly onCacheMiss: PolicyEvent<CacheMissEventArgs>;
+  /** An error that no caller sees: of a refresh, of a load that a stale value covered, or of an ignored provider. */
+  readonly onCacheError: PolicyEvent<CacheErrorEventArgs>;
+  constructor(options?: CachePolicyOptions<TResult>);
+  /** Deletes the key's value. A load that has already begun is neither stored nor joined. */
+  invalidate(key: string): Promise<void>;
+}
+
+interface ChaosPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** The share of calls to strike, from 0 to 1. */
+  injectionRate: number;
+  /** Thrown instead of running the operation. */
+  fault?: Error | ((context: ExecutionContext) => Error) | undefined;
+  /** Returned instead of running the operation. */
+  result?: TResult | ((context: ExecutionContext) => TResult | Promise<TResult>) | undefined;
+  /** A wait before the fault, the result or the operation. */
+  latencyMs?: number | undefined;
+  /** Strikes the same calls on every run. Default: `Math.random` decides. */
+  seed?: number | undefined;
+  /** Default true. */
+  enabled?: boolean | undefined;
+}
+
+interface ChaosEventArgs {
+  /** `'latency'` if the operation still runs. */
+  readonly injected: 'fault' | 'result' | 'latency';
+  readonly latencyMs: number;
+  readonly correlationId: string;
+}
+
+/** Injects errors, results or latency into a share of calls, to test the policies around it. */
+declare class ChaosPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onInject: PolicyEvent<ChaosEventArgs>;
+  constructor(options: ChaosPolicyOptions<TResult>);
+  /** While false, every call passes untouched. */
+  get enabled(): boolean;
+  set enabled(enabled: boolean);
+}
+
+interface CircuitStateChangeEventArgs {
+  readonly fromState: CircuitState;
+  readonly toState: CircuitState;
+  readonly correlationId: string;
+}
+
+/** Fails fast while a dependency is failing, and tries it again after a break. */
+declare class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  /** A shared breaker also reports the others' changes, at its next use. */
+  readonly onStateChange: PolicyEvent<CircuitStateChangeEventArgs>;
+  constructor(options?: CircuitBreakerPolicyOptions<TResult>);
+  /** A break that is over ends when the state is read: there is no timer. */
+  getState(): Promise<CircuitState>;
+  /** The state and the counts, with no effect on them. With a `RedisScope` or a store of your own: as last seen. */
+  snapshot(): CircuitSnapshot;
+  /** Refuses every call until `reset()`. */
+  isolate(): Promise<void>;
+  /** Closes the circuit. */
+  reset(): Promise<void>;
+}
+
+/** `error` is `undefined` when a result is being replaced. */
+type FallbackFactory<TResult> = (error: Error | undefined, context: ExecutionContext) => TResult | Promise<TResult>;
+
+type FallbackPredicate = (error: Error) => boolean;
+
+type FallbackResultPredicate<TResult> = (result: TResult) => boolean;
+
+interface FallbackPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** The value to return instead, or a function that makes it. */
+  fallback: TResult | FallbackFactory<TResult>;
+  /** Which errors to replace. Default: all, aborts included. */
+  shouldHandle?: FallbackPredicate | undefined;
+  /** Which results to replace. Default: none. */
+  shouldHandleResult?: FallbackResultPredicate<TResult> | undefined;
+}
+
+interface FallbackEventArgs<TResult = unknown> {
+  readonly fallbackValue: TResult;
+  readonly error?: Error;
+  readonly originalResult?: TResult;
+  readonly correlationId: string;
+}
+
+/** Returns a substitute when the operation fails. */
+declare class FallbackPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onFallback: PolicyEvent<FallbackEventArgs<TResult>>;
+  constructor(options: FallbackPolicyOptions<TResult>);
+}
+
+interface RetryBudgetOptions {
+  /** Retries allowed for each first attempt in the window. Default 0.2. */
+  ratio?: number | undefined;
+  /** Retries allowed beyond those, for each second of the window. Default 10. */
+  minPerSecond?: number | undefined;
+  /** Default 10000. */
+  windowMs?: number | undefined;
+}
+
+/** Keeps the retries and hedges of all the policies that share it to a share of their calls. */
+declare class RetryBudget {
+  #private;
+  constructor(options?: RetryBudgetOptions);
+  /** How many retries it would allow now. */
+  get available(): number;
+}
+
+interface HedgingPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** Milliseconds between the starts of attempts. Default 0: all start at once. */
+  delayMs?: number | undefined;
+  /** Attempts beyond the first. Default 1. */
+  maxHedges?: number | undefined;
+  /** Which errors leave the call to the other attempts. Any other ends it at once. Default: all. */
+  shouldHandle?: ((error: Error) => boolean) | undefined;
+  /** Which results do not win. If every attempt fails, the last outcome is the call's. Default: none. */
+  shouldHandleResult?: ((result: TResult) => boolean) | undefined;
+  /** Starts the next hedge as soon as an attempt fails. */
+  hedgeOnFailure?: boolean | undefined;
+  /** Once the budget refuses a hedge, the call starts no more. */
+  budget?: RetryBudget | undefined;
+  /** Releases a result that the caller will not get. Its own failure is ignored. */
+  onDiscard?: ((result: TResult) => unknown) | undefined;
+}
+
+interface HedgeEventArgs {
+  readonly attemptNumber: number;
+  readonly correlationId: string;
+}
+
+/** Starts further attempts while the first is slow, and takes the first success. */
+declare class HedgingPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onHedge: PolicyEvent<HedgeEventArgs>;
+  constructor(options?: HedgingPolicyOptions<TResult>);
+}
+
+interface KeyedPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** Makes the policy for a key, at its first call and after it was dropped. */
+  create: (key: string) => IPolicy<TResult>;
+  /** Default: the call's `operationKey`. */
+  keyGenerator?: ((context: ExecutionContext) => string) | undefined;
+  /** Policies kept at most. Default 1000. */
+  maxKeys?: number | undefined;
+}
+
+/** One policy for each key, such as a breaker for each host. An idle one is dropped when a new key needs its room. */
+declare class KeyedPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  constructor(options: KeyedPolicyOptions<TResult>);
+  /** How many policies it holds. */
+  get size(): number;
+  /** The key's policy, if it has one now. */
+  get(key: string): IPolicy<TResult> | undefined;
+}
+
+interface RateLimiterPolicyOptions extends PolicyOptions {
+  strategy: IRateLimiterStrategy;
+  /** Waits for a permit, instead of rejecting at once. */
+  waitForPermit?: boolean | undefined;
+  /** Default 0: no limit. */
+  maxWaitMs?: number | undefined;
+  /** Gives each key the whole limit. Default: no key. */
+  keyGenerator?: ((context: ExecutionContext) => string | undefined) | undefined;
+}
+
+/** Runs the operation only with a permit. A call's `cost` is an option of `execute`. */
+declare class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  constructor(options: RateLimiterPolicyOptions);
+}
+
+type RetryPredicate = (error: Error) => boolean;
+
+type ResultPredicate<TResult> = (result: TResult) => boolean;
+
+/** An attempt that is worth retrying. It has either `error` or `result`. */
+interface FailedAttempt<TResult = unknown> {
+  readonly error?: Error;
+  readonly result?: TResult;
+  readonly attemptNumber: number;
+}
+
+interface RetryPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** Retries, not calls: 3 means up to 4 calls. Default 3. */
+  maxAttempts?: number | undefined;
+  /** No attempt starts once this many milliseconds have passed. Default: no limit. */
+  maxDuration?: number | undefined;
+  /** Default `new ExponentialBackoff()`. */
+  backoff?: BackoffStrategy | undefined;
+  /** Default: every error. */
+  shouldRetryError?: RetryPredicate | undefined;
+  /** Default: no result. A matching result of the last attempt is returned. */
+  shouldRetryResult?: ResultPredicate<TResult> | undefined;
+  /** Waits between attempts. Default: an abortable timer. */
+  delayFn?: ((ms: number, signal: AbortSignal) => Promise<void>) | undefined;
+  /** An attempt whose retry the budget refuses is the last. */
+  budget?: RetryBudget | undefined;
+  /** The delay that a failure asks for, as by `Retry-After`. With `undefined`, the backoff applies. */
+  delayHint?: ((attempt: FailedAttempt<TResult>) => number | undefined) | undefined;
+  /** Caps `delayHint`. Default 60000. */
+  maxHintMs?: number | undefined;
+  /** Releases a result that the caller will not get. Its own failure is ignored. */
+  onDiscard?: ((result: TResult) => unknown) | undefined;
+}
+
+interface RetryEventArgs extends FailedAttempt {
+  /** Milliseconds until the next attempt. */
+  readonly delay: number;
+  readonly correlationId: string;
+}
+
+/** Runs the operation again when it fails. */
+declare class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onRetry: PolicyEvent<RetryEventArgs>;
+  constructor(options?: RetryPolicyOptions<TResult>);
+}
+
+/** Both abort the signal. `'pessimistic'` then rejects at once; `'optimistic'` waits for the operation's outcome. */
+type TimeoutStrategy = 'optimistic' | 'pessimistic';
+
+interface TimeoutPolicyOptions extends PolicyOptions {
+  timeoutMs: number;
+  /** Computes each call's timeout. When it returns `undefined`, `timeoutMs` applies. */
+  timeoutGenerator?: ((context: ExecutionContext) => number | undefined) | undefined;
+  /** Default `'pessimistic'`. */
+  strategy?: TimeoutStrategy | undefined;
+  /** Sets `context.deadline`, so that no policy inside starts a wait that cannot end in time. */
+  budget?: boolean | undefined;
+}
+
+interface TimeoutEventArgs {
+  readonly timeoutMs: number;
+  readonly elapsedMs: number;
+  readonly strategy: TimeoutStrategy;
+  /** The operation that is still running, so that a late result can be released. Always set by the policy. */
+  readonly abandoned?: Promise<unknown>;
+  readonly correlationId: string;
+}
+
+/** Limits how long an operation may take. */
+declare class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  readonly onTimeout: PolicyEvent<TimeoutEventArgs>;
+  constructor(options: TimeoutPolicyOptions | (Partial<TimeoutPolicyOptions> & {
+    timeoutGenerator: (context: ExecutionContext) => number;
+  }));
+}
+
+/** Runs `inner` inside `outer`. Its events count how many times the operation was started. */
+declare class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
+  #private;
+  constructor(outer: IPolicy<TResult>, inner: IPolicy<TResult>);
+}
+
+/** Composes policies, the first outermost. Falsy arguments after the first are skipped. */
+declare function pipeline<TResult = unknown>(first: IPolicy<TResult>, second: IPolicy<TResult>, ...rest: (IPolicy<TResult> | false | null | undefined)[]): Policy<TResult>;
+
+/** One policy is returned as it is. */
+declare function pipeline<TResult = unknown>(...policies: (IPolicy<TResult> | false | null | undefined)[]): IPolicy<TResult>;
+
+interface ScopeEntry {
+  readonly name: string;
+  /** `'circuitBreaker'`, or a limiter's algorithm. */
+  readonly kind: string;
+}
+
+/** A scope in this machine's memory, which answers synchronously. */
+declare abstract class MemoryScope extends Scope {
+  #private;
+  /** The limiters and breakers that any sharer has put in this scope, in order of name. */
+  list(): ScopeEntry[];
+  close(): Promise<void>;
+  /** Closes the scope and deletes its state. A sharer that goes on using it starts afresh. */
+  remove(): Promise<void>;
+}
+
+interface ProcessScopeOptions {
+  /** Scopes of the same name are one. Default `'default'`. */
+  name?: string | undefined;
+}
+
+/** Shares state between all the threads of this process, until it is removed or the process ends. */
+declare class ProcessScope extends MemoryScope {
+  readonly name: string;
+  constructor(options?: ProcessScopeOptions);
+}
+
+interface HostScopeOptions {
+  /** Scopes of the same name in the same directory are one. It is never used as a path. */
+  name: string;
+  /** Where the files go; containers share one to share the scope. Default: a private folder in `/dev/shm` or the like. */
+  directory?: string | undefined;
+}
+
+/** Shares state between all of this user's processes on the machine, through mapped files, until it reboots. */
+declare class HostScope extends MemoryScope {
+  readonly name: string;
+  readonly directory: string;
+  constructor(options: HostScopeOptions);
+}
+
+export {
+  type BackoffStrategy,
+  BulkheadPolicy,
+  type BulkheadPolicyOptions,
+  type BulkheadRejectEventArgs,
+  BulkheadRejectedError,
+  type CacheErrorEventArgs,
+  type CacheHitEventArgs,
+  type CacheMissEventArgs,
+  CachePolicy,
+  type CachePolicyOptions,
+  type ChaosEventArgs,
+  ChaosPolicy,
+  type ChaosPolicyOptions,
+  CircuitBreakerPolicy,
+  type CircuitBreakerPolicyOptions,
+  type CircuitBreakerStateStore,
+  CircuitOpenError,
+  type CircuitSnapshot,
+  type CircuitState,
+  type CircuitStateChangeEventArgs,
+  type CombinedDecision,
+  CombinedLimiter,
+  type CombinedLimiterOptions,
+  ConstantBackoff,
+  type ConstantBackoffOptions,
+  type Cost,
+  CustomBackoff,
+  type ExecuteOptions,
+  type ExecutionContext,
+  type ExecutionResult,
+  ExponentialBackoff,
+  type ExponentialBackoffOptions,
+  ExponentialBackoffWithJitter,
+  type ExponentialBackoffWithJitterOptions,
+  type FailedAttempt,
+  type FailureEventArgs,
+  type FailurePredicate,
+  type FallbackEventArgs,
+  type FallbackFactory,
+  FallbackPolicy,
+  type FallbackPolicyOptions,
+  type FallbackPredicate,
+  type FallbackResultPredicate,
+  FixedWindowLimiter,
+  GcraLimiter,
+  type GcraLimiterOptions,
+  type HedgeEventArgs,
+  HedgingPolicy,
+  type HedgingPolicyOptions,
+  HostScope,
+  type HostScopeOptions,
+  type ICacheProvider,
+  type IPolicy,
+  type IRateLimiterStrategy,
+  type JitterType,
+  KeyLimitError,
+  KeyedPolicy,
+  type KeyedPolicyOptions,
+  type LimitSettings,
+  type Limiter,
+  type LimiterOptions,
+  LinearBackoff,
+  type LinearBackoffOptions,
+  MemoryCacheProvider,
+  type MemoryCacheProviderOptions,
+  MemoryStateStore,
+  type PermitRequest,
+  type Policy,
+  PolicyError,
+  type PolicyEvent,
+  PolicyEventEmitter,
+  type PolicyEventListener,
+  type PolicyOptions,
+  PolicyWrap,
+  ProcessScope,
+  type ProcessScopeOptions,
+  type RateLimitDecision,
+  RateLimitRejectedError,
+  RateLimiterPolicy,
+  type RateLimiterPolicyOptions,
+  type ResultFailurePredicate,
+  type ResultPredicate,
+  RetryBudget,
+  type RetryBudgetOptions,
+  type RetryEventArgs,
+  RetryPolicy,
+  type RetryPolicyOptions,
+  type RetryPredicate,
+  type Scope,
+  type ScopeEntry,
+  ScopeError,
+  SlidingWindowLimiter,
+  type SuccessEventArgs,
+  TimeoutError,
+  type TimeoutEventArgs,
+  TimeoutPolicy,
+  type TimeoutPolicyOptions,
+  type TimeoutStrategy,
+  type TokenBucketOptions,
+  TokenBucketStrategy,
+  type WindowLimiterOptions,
+  createExecutionContext,
+  pipeline,
+};

@@ -1,0 +1,75 @@
+import { HANDLE, hot, NOW, NUMBERS, operands } from '../native/hot.js';
+import { type Native, native } from '../native/load.js';
+import { type Home, inScope, scopeError, UNSHARED } from '../scopes/home.js';
+import { RESTART, type Reading, type Request, SUCCESS, toReading } from './reading.js';
+import type { Circuit } from './store.js';
+
+/** A circuit in memory: this object's own, or one of a scope's. */
+export class NativeCircuit implements Circuit {
+  readonly #core: Native.CircuitBreakerPolicy;
+  readonly #handle: number;
+  readonly #name: string;
+  readonly #home: Home;
+  /** The last reading of an unshared circuit, while the core says that a success could not change it. */
+  #healthy: Reading | undefined;
+  #isCrowdedOut = false;
+  /** Of an unshared circuit, in epoch milliseconds. */
+  openedAt: number | undefined;
+
+  constructor(rules: Native.CircuitRules, name = '', home = UNSHARED) {
+    this.#core = inScope(home.name, () => new native.CircuitBreakerPolicy(rules, name, home.scope, home.now()));
+    this.#handle = this.#core.handle();
+    this.#name = name;
+    this.#home = home;
+  }
+
+  ask(request: Request, subject: number, ms: number): Reading {
+    if (this.#healthy !== undefined && request <= SUCCESS) return this.#healthy;
+    return this.#askCore(request, subject, ms, false);
+  }
+
+  /** Leaves a change that time or an outcome calls for to the caller. */
+  propose(request: Request): Reading {
+    return this.#askCore(request, Number.POSITIVE_INFINITY, 0, true);
+  }
+
+  snapshot(): Native.CircuitCounts {
+    const now = this.#home.now();
+    return inScope(this.#home.name, () => this.#core.snapshot(now));
+  }
+
+  #askCore(request: Request, subject: number, ms: number, defers: boolean): Reading {
+    const now = this.#home.now();
+    operands[HANDLE] = this.#handle;
+    operands[NOW] = now;
+    operands[NUMBERS] = request;
+    operands[NUMBERS + 1] = subject;
+    operands[NUMBERS + 2] = ms;
+    operands[NUMBERS + 3] = defers ? 1 : 0;
+    try {
+      hot.askCircuit();
+    } catch (thrown) {
+      throw scopeError(this.#home.name, thrown);
+    }
+    if (this.#home !== UNSHARED) {
+      const reading = toReading(operands, NUMBERS, Number.NaN);
+      if ((operands[NUMBERS + 8] === 1) !== this.#isCrowdedOut) this.#toggleCrowdedOut();
+      return reading;
+    }
+    const reading = toReading(operands, NUMBERS, now);
+    const { state, before } = reading;
+    if (state !== before || request === RESTART) this.openedAt = state === 'open' ? now : undefined;
+    this.#healthy = reading.isHealthy && state === before && !defers ? reading : undefined;
+    return reading;
+  }
+
+  #toggleCrowdedOut(): void {
+    this.#isCrowdedOut = !this.#isCrowdedOut;
+    if (!this.#isCrowdedOut) return;
+    process.emitWarning(
+      `The circuit breaker "${this.#name}" is not shared for now: its ${this.#home.name} is full of circuits that ` +
+        'are open or failing. It goes on in this thread, and rejoins when there is room.',
+      { code: 'POLLY_SCOPE_FULL' },
+    );
+  }
+}

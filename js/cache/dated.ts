@@ -1,0 +1,23 @@
+// A value that may be served stale is stored with the time when it stops being fresh. This is plain JSON, so that it
+// survives any provider, and users' stores hold it: its shape must not change.
+
+const FRESH_UNTIL = 'polly-native:freshUntil';
+
+export interface Dated {
+  /** In epoch milliseconds. */
+  readonly [FRESH_UNTIL]: number;
+  readonly value: unknown;
+}
+
+export function dated(value: unknown, ttlMs: number): Dated {
+  return { [FRESH_UNTIL]: Date.now() + ttlMs, value };
+}
+
+export function isDated(stored: unknown): stored is Dated {
+  return typeof stored === 'object' && stored !== null && FRESH_UNTIL in stored;
+}
+
+/** 0 or less while it is fresh. */
+export function staleForMs(stored: Dated): number {
+  return Date.now() - stored[FRESH_UNTIL];
+}

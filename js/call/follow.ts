@@ -1,0 +1,39 @@
+import { getEventListeners } from 'node:events';
+import { type AbortListener, SignalWatch } from './signal-watch.js';
+
+const LINK = Symbol('link');
+
+interface Link {
+  readonly watch: SignalWatch;
+  readonly entry: WeakRef<AbortListener>;
+  /** Held here so that it lives as long as the signal. */
+  readonly abort: AbortListener;
+}
+
+type Follower = AbortSignal & { [LINK]: Link };
+
+function repinning(method: 'addEventListener' | 'removeEventListener'): PropertyDescriptor {
+  function value(this: Follower, ...args: unknown[]): void {
+    Reflect.apply(Object.getPrototypeOf(this)[method], this, args);
+    const { watch, entry } = this[LINK];
+    watch.pin(entry, getEventListeners(this, 'abort').length > 0);
+  }
+  return { value, writable: true, configurable: true };
+}
+
+const ADD_LISTENER = repinning('addEventListener');
+const REMOVE_LISTENER = repinning('removeEventListener');
+
+/**
+ * Calls `abort` when `source` aborts, for as long as `signal` is reachable or has an abort listener. So a response
+ * body can be cancelled after its call has settled, and a long-lived source keeps nothing that nobody could notice.
+ * Returns the function that ends this.
+ */
+export function followWhileInUse(source: AbortSignal, signal: AbortSignal, abort: AbortListener): () => void {
+  const watch = SignalWatch.of(source);
+  const entry = watch.addWeakly(abort);
+  Object.defineProperty(signal, LINK, { value: { watch, entry, abort } satisfies Link });
+  Object.defineProperty(signal, 'addEventListener', ADD_LISTENER);
+  Object.defineProperty(signal, 'removeEventListener', REMOVE_LISTENER);
+  return () => watch.remove(entry);
+}

@@ -1,0 +1,41 @@
+// Carries a call across a user's own `execute`, which takes only a function and a signal.
+import type { ExecutionContext, IPolicy } from '../types.js';
+import type { Call, Next } from './call.js';
+import { callOf } from './context.js';
+
+const OUTER_CALL = Symbol('outerCall');
+
+/** For an override that wraps the function before it passes it to `super.execute`. */
+let entering: { policy: object; call: Call } | undefined;
+
+/** The call that a built-in `execute` continues, if a user's own `execute` in a pipeline has passed it on. */
+export function outerCallOf(policy: object, fn: object): Call | undefined {
+  let call = (fn as { [OUTER_CALL]?: Call })[OUTER_CALL];
+  if (entering?.policy === policy) {
+    call ??= entering.call;
+    entering = undefined;
+  }
+  return call;
+}
+
+function continued(call: Call, context: ExecutionContext): Call {
+  const builtIn = callOf(context);
+  // Every context says attempt 1 by default, so only a higher number shows a retry of the user's.
+  const attempt = builtIn?.attempt ?? (context.attemptNumber > 1 ? context.attemptNumber : 0);
+  const deadline = Math.min(call.deadline, context.deadline ?? call.deadline);
+  return call.within(call.scope.orOf(context.signal), attempt || call.attempt, deadline, context);
+}
+
+export function runForeign(policy: IPolicy, next: Next, call: Call, signal: AbortSignal | undefined): Promise<unknown> {
+  const fn = (context?: ExecutionContext): Promise<unknown> => {
+    entering = undefined;
+    const now = Date.now();
+    return context ? next(continued(call, context), context.startTime ?? now, now) : next(call, now);
+  };
+  entering = { policy, call };
+  try {
+    return Promise.resolve(policy.execute(Object.defineProperty(fn, OUTER_CALL, { value: call }), signal));
+  } finally {
+    entering = undefined;
+  }
+}

@@ -1,0 +1,61 @@
+export type AbortListener = () => void;
+
+const watches = new WeakMap<AbortSignal, SignalWatch>();
+
+// What it holds must not lead to a listener, or that listener would never be collected.
+const collected = new FinalizationRegistry<[WeakRef<SignalWatch>, WeakRef<AbortListener>]>(([watch, listener]) =>
+  watch.deref()?.remove(listener),
+);
+
+/** The one listener that we keep on a caller's signal, for as long as any call follows that signal. */
+export class SignalWatch {
+  readonly #signal: AbortSignal;
+  /** In order of arrival. A weak entry's value is set only while it is pinned. */
+  readonly #listeners = new Map<AbortListener | WeakRef<AbortListener>, AbortListener | undefined>();
+  #self: WeakRef<SignalWatch> | undefined;
+
+  static of(signal: AbortSignal): SignalWatch {
+    let watch = watches.get(signal);
+    if (watch === undefined) {
+      watch = new SignalWatch(signal);
+      watches.set(signal, watch);
+    }
+    return watch;
+  }
+
+  private constructor(signal: AbortSignal) {
+    this.#signal = signal;
+  }
+
+  add(entry: AbortListener | WeakRef<AbortListener>): void {
+    if (this.#listeners.size === 0) this.#signal.addEventListener('abort', this.#onAbort);
+    this.#listeners.set(entry, undefined);
+  }
+
+  /** The listener stays until it is collected. Returns its entry. */
+  addWeakly(listener: AbortListener): WeakRef<AbortListener> {
+    const entry = new WeakRef(listener);
+    this.#self ??= new WeakRef(this);
+    collected.register(listener, [this.#self, entry]);
+    this.add(entry);
+    return entry;
+  }
+
+  pin(entry: WeakRef<AbortListener>, isPinned: boolean): void {
+    if (this.#listeners.has(entry)) this.#listeners.set(entry, isPinned ? entry.deref() : undefined);
+  }
+
+  remove(entry: AbortListener | WeakRef<AbortListener>): void {
+    // Node keeps a signal of `AbortSignal.any` alive while it has a listener.
+    if (this.#listeners.delete(entry) && this.#listeners.size === 0) {
+      this.#signal.removeEventListener('abort', this.#onAbort);
+    }
+  }
+
+  readonly #onAbort = (): void => {
+    for (const entry of this.#listeners.keys()) {
+      this.remove(entry);
+      (typeof entry === 'function' ? entry : entry.deref())?.();
+    }
+  };
+}

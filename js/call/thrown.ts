@@ -1,0 +1,27 @@
+// What users' callbacks throw and return.
+import { inspect, types } from 'node:util';
+
+export function ignore(): void {}
+
+export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return typeof (value as PromiseLike<T> | undefined)?.then === 'function';
+}
+
+/** An error of any realm as itself, and anything else as the `cause` of one. */
+export function toError(thrown: unknown): Error {
+  if (thrown instanceof Error || types.isNativeError(thrown) || thrown instanceof DOMException) return thrown;
+  try {
+    return new Error(String(thrown), { cause: thrown });
+  } catch {
+    // Such as an object with no prototype.
+    return new Error(inspect(thrown, { customInspect: false }), { cause: thrown });
+  }
+}
+
+/** For a callback whose failure, now or later, must not affect the call. */
+export function callQuietly<T>(callback: ((value: T) => unknown) | undefined, value: T): void {
+  try {
+    const returned = callback?.(value);
+    if (isThenable(returned)) returned.then(undefined, ignore);
+  } catch {}
+}

@@ -1,0 +1,31 @@
+// Timers for any length of time. The globals are looked up at each use, so that fake timers govern them.
+
+/** Node fires a longer timer after 1 ms. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+class LongTimer {
+  current: Timer;
+
+  constructor(callback: () => void, ms: number) {
+    this.#continue(callback, ms);
+  }
+
+  #continue(callback: () => void, ms: number): void {
+    const isLast = ms <= MAX_TIMER_MS;
+    const onTime = isLast ? callback : (): void => this.#continue(callback, ms - MAX_TIMER_MS);
+    this.current = setTimeout(onTime, isLast ? ms : MAX_TIMER_MS);
+  }
+}
+
+export type Timer = ReturnType<typeof setTimeout> | LongTimer | undefined;
+
+/** `Infinity` sets no timer. */
+export function startTimer(callback: () => void, ms: number): Timer {
+  if (ms <= MAX_TIMER_MS) return setTimeout(callback, ms);
+  return ms === Number.POSITIVE_INFINITY ? undefined : new LongTimer(callback, ms);
+}
+
+export function stopTimer(timer: Timer): void {
+  if (timer instanceof LongTimer) stopTimer(timer.current);
+  else if (timer !== undefined) clearTimeout(timer);
+}

@@ -1,0 +1,80 @@
+/** The base of every error that a policy raises. */
+export class PolicyError extends Error {
+  override name = 'PolicyError';
+  readonly policyName: string;
+
+  constructor(message: string, policyName: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.policyName = policyName;
+  }
+}
+
+/** An operation outlasted a timeout, or the call's time budget. */
+export class TimeoutError extends PolicyError {
+  override name = 'TimeoutError';
+  readonly timeoutMs: number;
+  readonly elapsedMs: number;
+
+  constructor(policyName: string, timeoutMs: number, elapsedMs: number, options?: { cause?: unknown }) {
+    super(`Operation timed out after ${elapsedMs}ms (timeout: ${timeoutMs}ms)`, policyName, options);
+    this.timeoutMs = timeoutMs;
+    this.elapsedMs = elapsedMs;
+  }
+}
+
+/** A circuit is open or isolated, or has all the probes that it allows in flight. */
+export class CircuitOpenError extends PolicyError {
+  override name = 'CircuitOpenError';
+  /** When to try again, in epoch milliseconds. */
+  readonly retryAfter: number;
+  /** How long that was from when the error was made. */
+  readonly retryAfterMs: number;
+
+  constructor(policyName: string, retryAfter: number, options?: { cause?: unknown }) {
+    const retryAfterMs = Math.max(0, retryAfter - Date.now());
+    super(`Circuit breaker is open. Retry after ${retryAfterMs}ms`, policyName, options);
+    this.retryAfter = retryAfter;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** A bulkhead had no slot and no place in its queue, or the wait there was too long. */
+export class BulkheadRejectedError extends PolicyError {
+  override name = 'BulkheadRejectedError';
+  readonly maxConcurrent: number;
+  readonly maxQueue: number;
+
+  constructor(policyName: string, maxConcurrent: number, maxQueue: number, options?: { cause?: unknown }) {
+    super(`Bulkhead capacity exceeded (max concurrent: ${maxConcurrent}, max queue: ${maxQueue})`, policyName, options);
+    this.maxConcurrent = maxConcurrent;
+    this.maxQueue = maxQueue;
+  }
+}
+
+/** A rate limiter gave no permit. */
+export class RateLimitRejectedError extends PolicyError {
+  override name = 'RateLimitRejectedError';
+  /** How long until the permit could be had: `Infinity` for never, and `undefined` with a strategy of your own. */
+  readonly retryAfterMs: number | undefined;
+
+  constructor(message = 'Rate limit exceeded', retryAfterMs?: number) {
+    super(message, 'RateLimiterPolicy');
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** A `KeyedPolicy` has no room for a new key, since each of its policies is open or in use. */
+export class KeyLimitError extends PolicyError {
+  override name = 'KeyLimitError';
+  readonly maxKeys: number;
+
+  constructor(policyName: string, maxKeys: number) {
+    super(`All ${maxKeys} keys are in use`, policyName);
+    this.maxKeys = maxKeys;
+  }
+}
+
+/** Shared state cannot be used: its scope is closed, its file is unusable, or its name has another meaning. */
+export class ScopeError extends PolicyError {
+  override name = 'ScopeError';
+}

@@ -1,0 +1,83 @@
+import { HANDLE, hot, NOW, NUMBERS, operands } from '../native/hot.js';
+import { type Native, native } from '../native/load.js';
+import { type Home, inScope, scopeError } from '../scopes/home.js';
+import { type Costs, costAt } from './costs.js';
+import type { LimiterSpec } from './store.js';
+import { type Asker, toVerdict, type Verdict } from './verdict.js';
+
+const DEFAULT_MAX_KEYS = 1_000_000;
+const MAX_KEYS = 2 ** 32 - 1;
+
+type Key = string | undefined;
+
+/** A limiter's state in memory: the limiter's own, or a scope's. It has `RemoteLimiterStore`'s methods, synchronously. */
+export class MemoryLimiterStore {
+  readonly #core: Native.TokenBucketStrategy;
+  readonly #handle: number;
+  readonly #home: Home;
+  readonly #limits: number;
+  readonly #names: readonly string[] | undefined;
+
+  constructor(spec: LimiterSpec, home: Home) {
+    const maxKeys = Math.min(spec.maxKeys ?? DEFAULT_MAX_KEYS, MAX_KEYS);
+    this.#core = inScope(home.name, () => new native[spec.className]({ ...spec, maxKeys }, home.scope, home.now()));
+    this.#handle = this.#core.handle();
+    this.#home = home;
+    this.#limits = spec.limits.length;
+    this.#names = spec.limitNames;
+  }
+
+  /** 0 for a permit, and otherwise how long to stay away. */
+  acquire(key: Key, costs: Costs, asker: Asker): number {
+    this.#decide(key, costs, asker, Number.NaN, 0);
+    return operands[NUMBERS] as number;
+  }
+
+  take(key: Key, costs: Costs, asker: Asker, since: number): Verdict {
+    this.#decide(key, costs, asker, since, 1);
+    return toVerdict(operands, NUMBERS, this.#names);
+  }
+
+  adjust(key: Key, costs: readonly number[]): void {
+    this.#change((now) => this.#core.adjust(key, [...costs], now));
+  }
+
+  pause(key: Key, ms: number): void {
+    this.#change((now) => this.#core.pause(key, ms, now));
+  }
+
+  reset(key: Key): void {
+    this.#change((now) => this.#core.reset(key, now));
+  }
+
+  configure(changes: Native.LimitSettings[]): void {
+    this.#change((now) => this.#core.configure(changes, now));
+  }
+
+  giveUpTurn(key: Key, since: number): void {
+    this.#change((now) => this.#core.giveUpTurn(key, since, now));
+  }
+
+  settings(): Native.LimitSettings[] {
+    return inScope(this.#home.name, () => this.#core.settings());
+  }
+
+  #change(step: (now: number) => void): void {
+    inScope(this.#home.name, () => step(this.#home.now()));
+  }
+
+  #decide(key: Key, costs: Costs, asker: Asker, since: number, wantsStandings: 0 | 1): void {
+    operands[NOW] = this.#home.now();
+    operands[HANDLE] = this.#handle;
+    operands[NUMBERS] = asker;
+    operands[NUMBERS + 1] = since;
+    operands[NUMBERS + 2] = wantsStandings;
+    for (let index = 0; index < this.#limits; index++) operands[NUMBERS + 3 + index] = costAt(costs, index);
+    try {
+      if (key === undefined) hot.take();
+      else hot.take(key);
+    } catch (thrown) {
+      throw scopeError(this.#home.name, thrown);
+    }
+  }
+}

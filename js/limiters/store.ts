@@ -1,0 +1,32 @@
+import type { AbortScope } from '../call/abort-scope.js';
+import type { Native } from '../native/load.js';
+import type { Costs } from './costs.js';
+import type { Asker, Verdict } from './verdict.js';
+
+export interface LimiterSpec extends Omit<Native.LimiterSpec, 'maxKeys'> {
+  readonly className:
+    | 'TokenBucketStrategy'
+    | 'GcraLimiter'
+    | 'FixedWindowLimiter'
+    | 'SlidingWindowLimiter'
+    | 'CombinedLimiter';
+  /** A `CombinedLimiter`'s, sorted, and in the order of `limits`. */
+  readonly limitNames: readonly string[] | undefined;
+  readonly maxKeys: number | undefined;
+}
+
+type Key = string | undefined;
+
+/** A limiter's state in another process. A method returns a native promise, and never throws. */
+export interface RemoteLimiterStore {
+  /** `since` is `NaN` unless a waiter has been refused before. An abort rejects with its reason. */
+  take(key: Key, costs: Costs, asker: Asker, since: number, scope: AbortScope): Promise<Verdict>;
+  adjust(key: Key, costs: readonly number[]): Promise<void>;
+  pause(key: Key, ms: number): Promise<void>;
+  reset(key: Key): Promise<void>;
+  /** One change for each limit, in which `NaN` leaves a setting as it is. */
+  configure(changes: Native.LimitSettings[]): Promise<void>;
+  giveUpTurn(key: Key, since: number): Promise<void>;
+  /** As last seen. */
+  settings(): Native.LimitSettings[];
+}

@@ -1,0 +1,41 @@
+// The numbers that `src/binding/limiter.rs` takes and gives.
+import type { CombinedDecision, RateLimitDecision } from './types.js';
+
+export const NEWCOMER = 0;
+/** A newcomer whose thread has waiters for the key. It is refused, unless it only looks. */
+export const OVERTAKER = 1;
+/** The first waiter of a thread. */
+export const WAITER = 2;
+
+export type Asker = typeof NEWCOMER | typeof OVERTAKER | typeof WAITER;
+
+export interface Verdict {
+  readonly decision: RateLimitDecision;
+  /** When a refused waiter should ask again; `Infinity` for never. */
+  readonly recheckMs: number;
+  /** On the scope's clock. A waiter passes the time of its first refusal back as `since`. */
+  readonly decidedAt: number;
+}
+
+function toStanding(numbers: ArrayLike<number>, at: number, retryAfterMs: number): RateLimitDecision {
+  return {
+    allowed: retryAfterMs === 0,
+    limit: numbers[at] as number,
+    remaining: numbers[at + 1] as number,
+    retryAfterMs,
+    resetMs: numbers[at + 3] as number,
+  };
+}
+
+/** `names` are a `CombinedLimiter`'s limits. */
+export function toVerdict(numbers: ArrayLike<number>, at: number, names: readonly string[] | undefined): Verdict {
+  let decision = toStanding(numbers, at + 4 + 4 * (numbers[at + 3] as number), numbers[at] as number);
+  if (names !== undefined) {
+    const each = names.map((name, index) => {
+      const start = at + 4 + 4 * index;
+      return [name, toStanding(numbers, start, numbers[start + 2] as number)];
+    });
+    decision = { ...decision, limits: Object.fromEntries(each) } as CombinedDecision;
+  }
+  return { decision, recheckMs: numbers[at + 1] as number, decidedAt: numbers[at + 2] as number };
+}

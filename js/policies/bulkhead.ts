@@ -1,0 +1,118 @@
+import { ADMITTED, REFUSED, Slots } from '../bulkhead/slots.js';
+import type { Call, Next } from '../call/call.js';
+import { toError } from '../call/thrown.js';
+import { BulkheadRejectedError } from '../errors.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
+import { IS_IDLE, OUTCOMES, RUN, WAITING } from '../internal.js';
+import { AT_LEAST_ZERO, readNumber, readOptions } from '../settings.js';
+import type { PolicyOptions } from '../types.js';
+import { BasePolicy } from './base.js';
+import { rejection } from './outcomes.js';
+
+export interface BulkheadPolicyOptions extends PolicyOptions {
+  /** Calls in flight at most. Default 10. */
+  maxConcurrent?: number | undefined;
+  /** Calls that may wait for a slot, first in, first out. Default 0. */
+  maxQueue?: number | undefined;
+  /** How long one may wait, in milliseconds. Default 30000. */
+  queueTimeout?: number | undefined;
+}
+
+export interface BulkheadRejectEventArgs {
+  readonly activeCount: number;
+  readonly queueDepth: number;
+  readonly maxConcurrent: number;
+  readonly maxQueue: number;
+  readonly correlationId: string;
+}
+
+/** Limits the calls in flight. */
+export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  readonly #rejections = new PolicyEventEmitter<BulkheadRejectEventArgs>();
+  readonly onReject: PolicyEvent<BulkheadRejectEventArgs> = this.#rejections.subscribe;
+  readonly #slots: Slots;
+  readonly #maxConcurrent: number;
+  readonly #maxQueue: number;
+  readonly #queueTimeout: number;
+
+  constructor(options?: BulkheadPolicyOptions) {
+    const { name, maxConcurrent, maxQueue, queueTimeout } = readOptions(options);
+    super(name ?? 'BulkheadPolicy');
+    this.#maxConcurrent = readNumber('maxConcurrent', maxConcurrent, AT_LEAST_ZERO, 10);
+    this.#maxQueue = readNumber('maxQueue', maxQueue, AT_LEAST_ZERO, 0);
+    this.#queueTimeout = readNumber('queueTimeout', queueTimeout, AT_LEAST_ZERO, 30_000);
+    this.#slots = new Slots(this.#maxConcurrent, this.#maxQueue);
+  }
+
+  /** Free slots. */
+  get executionSlots(): number {
+    return Math.max(0, this.#maxConcurrent - this.#slots.active);
+  }
+
+  /** Free places in the queue. */
+  get queueSlots(): number {
+    return Math.max(0, this.#maxQueue - this.#slots.queued);
+  }
+
+  /** @internal */
+  get [WAITING](): number {
+    return this.#slots.queued;
+  }
+
+  /** @internal */
+  override [IS_IDLE](): boolean {
+    return this.#slots.active === 0;
+  }
+
+  /** @internal */
+  [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
+    const { scope } = call;
+    if (scope.aborted) return Promise.reject(scope.reason);
+    const ticket = this.#slots.enter(call.timeLeftMs > 0);
+    if (ticket === ADMITTED) return this.#hold(next(call, startedAt), call, startedAt);
+    if (ticket === REFUSED) return this.#refuse(call);
+    return this.#slots.wait(ticket, scope, this.#queueTimeout).then((hasSlot) => {
+      if (!hasSlot) throw this.#error();
+      if (!scope.aborted) return this.#hold(next(call, startedAt, Date.now()), call, startedAt);
+      this.#slots.release();
+      throw scope.reason;
+    });
+  }
+
+  #hold(running: Promise<unknown>, call: Call, startedAt: number): Promise<unknown> {
+    return running.then(
+      (result) => {
+        this[OUTCOMES].succeeded(call, startedAt);
+        this.#slots.release();
+        return result;
+      },
+      (error) => {
+        try {
+          this[OUTCOMES].failed(call, startedAt, toError(error));
+        } finally {
+          this.#slots.release();
+        }
+        throw error;
+      },
+    );
+  }
+
+  #refuse(call: Call): Promise<never> {
+    if (this.#rejections.isObserved) {
+      this.#rejections.emit({
+        activeCount: this.#slots.active,
+        queueDepth: this.#slots.queued,
+        maxConcurrent: this.#maxConcurrent,
+        maxQueue: this.#maxQueue,
+        correlationId: call.correlationId,
+      });
+    }
+    const error = this.#error();
+    this[OUTCOMES].refused(call, error);
+    return rejection(error);
+  }
+
+  #error(): BulkheadRejectedError {
+    return new BulkheadRejectedError(this.name, this.#maxConcurrent, this.#maxQueue);
+  }
+}

@@ -1,0 +1,91 @@
+import type { Call, Next } from '../call/call.js';
+import { contextOf } from '../call/context.js';
+import { toError } from '../call/thrown.js';
+import { sleep } from '../call/waits.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
+import { OUTCOMES, RUN } from '../internal.js';
+import { type Native, native } from '../native/load.js';
+import { AT_LEAST_ZERO, FINITE, readFlag, readNumber, readOptions, SHARE } from '../settings.js';
+import type { ExecutionContext, PolicyOptions } from '../types.js';
+import { BasePolicy } from './base.js';
+
+export interface ChaosPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** The share of calls to strike, from 0 to 1. */
+  injectionRate: number;
+  /** Thrown instead of running the operation. */
+  fault?: Error | ((context: ExecutionContext) => Error) | undefined;
+  /** Returned instead of running the operation. */
+  result?: TResult | ((context: ExecutionContext) => TResult | Promise<TResult>) | undefined;
+  /** A wait before the fault, the result or the operation. */
+  latencyMs?: number | undefined;
+  /** Strikes the same calls on every run. Default: `Math.random` decides. */
+  seed?: number | undefined;
+  /** Default true. */
+  enabled?: boolean | undefined;
+}
+
+export interface ChaosEventArgs {
+  /** `'latency'` if the operation still runs. */
+  readonly injected: 'fault' | 'result' | 'latency';
+  readonly latencyMs: number;
+  readonly correlationId: string;
+}
+
+/** Injects errors, results or latency into a share of calls, to test the policies around it. */
+export class ChaosPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  readonly #injections = new PolicyEventEmitter<ChaosEventArgs>();
+  readonly onInject: PolicyEvent<ChaosEventArgs> = this.#injections.subscribe;
+  readonly #core: Native.ChaosPolicy;
+  readonly #injected: ChaosEventArgs['injected'];
+  readonly #substitute: unknown;
+  readonly #latencyMs: number;
+  #isEnabled: boolean;
+
+  constructor(options: ChaosPolicyOptions<TResult>) {
+    const { name, injectionRate, fault, result, latencyMs, seed, enabled } = readOptions(options);
+    super(name ?? 'ChaosPolicy');
+    const rate = readNumber('injectionRate', injectionRate, SHARE);
+    this.#core = new native.ChaosPolicy(rate, seed == null ? undefined : readNumber('seed', seed, FINITE));
+    if (fault != null && result !== undefined) throw new TypeError('Give either fault or result, not both');
+    if (fault == null && result === undefined && latencyMs == null) {
+      throw new TypeError('ChaosPolicy needs a fault, a result or a latencyMs to inject');
+    }
+    this.#injected = fault != null ? 'fault' : result !== undefined ? 'result' : 'latency';
+    this.#substitute = fault ?? result;
+    this.#latencyMs = readNumber('latencyMs', latencyMs, AT_LEAST_ZERO, 0);
+    this.#isEnabled = readFlag(enabled, true);
+  }
+
+  /** While false, every call passes untouched. */
+  get enabled(): boolean {
+    return this.#isEnabled;
+  }
+
+  set enabled(enabled: boolean) {
+    this.#isEnabled = readFlag(enabled);
+  }
+
+  /** @internal */
+  [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
+    if (call.scope.aborted) return Promise.reject(call.scope.reason);
+    const isStruck = this.#isEnabled && this.#core.strikes(Math.random());
+    const running = isStruck ? this.#strike(next, call, startedAt) : next(call, startedAt);
+    return this[OUTCOMES].report(running, call, startedAt, toError);
+  }
+
+  async #strike(next: Next, call: Call, startedAt: number): Promise<unknown> {
+    if (this.#injections.isObserved) {
+      this.#injections.emit({
+        injected: this.#injected,
+        latencyMs: this.#latencyMs,
+        correlationId: call.correlationId,
+      });
+    }
+    if (this.#latencyMs > 0) await sleep(this.#latencyMs, call.scope);
+    if (this.#injected === 'latency') return next(call, startedAt, Date.now());
+    const substitute = this.#substitute;
+    const value = await (typeof substitute === 'function' ? substitute(contextOf(call, startedAt)) : substitute);
+    if (this.#injected === 'fault') throw value;
+    return value;
+  }
+}

@@ -1,0 +1,87 @@
+import type { Call, Next } from '../call/call.js';
+import { contextOf } from '../call/context.js';
+import { isThenable, toError } from '../call/thrown.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
+import { OUTCOMES, RUN } from '../internal.js';
+import { complaint, readFunction, readOptions } from '../settings.js';
+import type { ExecutionContext, PolicyOptions } from '../types.js';
+import { BasePolicy } from './base.js';
+
+/** `error` is `undefined` when a result is being replaced. */
+export type FallbackFactory<TResult> = (
+  error: Error | undefined,
+  context: ExecutionContext,
+) => TResult | Promise<TResult>;
+export type FallbackPredicate = (error: Error) => boolean;
+export type FallbackResultPredicate<TResult> = (result: TResult) => boolean;
+
+export interface FallbackPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** The value to return instead, or a function that makes it. */
+  fallback: TResult | FallbackFactory<TResult>;
+  /** Which errors to replace. Default: all, aborts included. */
+  shouldHandle?: FallbackPredicate | undefined;
+  /** Which results to replace. Default: none. */
+  shouldHandleResult?: FallbackResultPredicate<TResult> | undefined;
+}
+
+export interface FallbackEventArgs<TResult = unknown> {
+  readonly fallbackValue: TResult;
+  readonly error?: Error;
+  readonly originalResult?: TResult;
+  readonly correlationId: string;
+}
+
+type Cause<TResult> = Pick<FallbackEventArgs<TResult>, 'error' | 'originalResult'>;
+
+/** Returns a substitute when the operation fails. */
+export class FallbackPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  readonly #fallbacks = new PolicyEventEmitter<FallbackEventArgs<TResult>>();
+  readonly onFallback: PolicyEvent<FallbackEventArgs<TResult>> = this.#fallbacks.subscribe;
+  readonly #fallback: unknown;
+  readonly #shouldHandle: FallbackPredicate | undefined;
+  readonly #shouldHandleResult: FallbackResultPredicate<TResult> | undefined;
+
+  constructor(options: FallbackPolicyOptions<TResult>) {
+    const given = readOptions(options);
+    super(given.name ?? 'FallbackPolicy');
+    if (!('fallback' in given))
+      throw new TypeError(complaint('fallback', 'given, as a value or a function', undefined));
+    this.#fallback = given.fallback;
+    this.#shouldHandle = readFunction('shouldHandle', given.shouldHandle);
+    this.#shouldHandleResult = readFunction('shouldHandleResult', given.shouldHandleResult);
+  }
+
+  /** @internal */
+  [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
+    if (call.scope.aborted) return Promise.reject(call.scope.reason);
+    const onError = (thrown: unknown): unknown => {
+      const error = toError(thrown);
+      if (this.#shouldHandle !== undefined && !this.#shouldHandle(error)) throw thrown;
+      return this.#replace({ error }, call, startedAt);
+    };
+    return next(call, startedAt).then((result) => {
+      let isReplaced: boolean | undefined;
+      try {
+        isReplaced = this.#shouldHandleResult?.(result as TResult);
+      } catch (thrown) {
+        return onError(thrown);
+      }
+      if (isReplaced) return this.#replace({ originalResult: result as TResult }, call, startedAt);
+      this[OUTCOMES].succeeded(call, startedAt);
+      return result;
+    }, onError);
+  }
+
+  #replace(cause: Cause<TResult>, call: Call, startedAt: number): unknown {
+    const fallback = this.#fallback;
+    const value = typeof fallback === 'function' ? fallback(cause.error, contextOf(call, startedAt)) : fallback;
+    const announce = (fallbackValue: TResult): TResult => {
+      if (this.#fallbacks.isObserved) {
+        this.#fallbacks.emit({ ...cause, fallbackValue, correlationId: call.correlationId });
+      }
+      this[OUTCOMES].failed(call, startedAt, cause.error ?? new Error('Fallback triggered by result'));
+      return fallbackValue;
+    };
+    return isThenable<TResult>(value) ? Promise.resolve(value).then(announce) : announce(value);
+  }
+}

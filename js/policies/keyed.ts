@@ -1,0 +1,130 @@
+import type { Call, Next } from '../call/call.js';
+import { contextOf } from '../call/context.js';
+import { toError } from '../call/thrown.js';
+import { KeyLimitError } from '../errors.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
+import { OUTCOMES, PARTS, RUN } from '../internal.js';
+import { COUNT, readFunction, readKey, readNumber, readOptions, requireFunction, requireMethods } from '../settings.js';
+import type { ExecutionContext, IPolicy, PolicyOptions } from '../types.js';
+import { BasePolicy, isIdle, runLayer } from './base.js';
+import { rejection } from './outcomes.js';
+
+/** Bounds the time that a refusal takes. The next search goes on from where this one stopped. */
+const MAX_SEARCHED = 1000;
+
+export interface KeyedPolicyOptions<TResult = unknown> extends PolicyOptions {
+  /** Makes the policy for a key, at its first call and after it was dropped. */
+  create: (key: string) => IPolicy<TResult>;
+  /** Default: the call's `operationKey`. */
+  keyGenerator?: ((context: ExecutionContext) => string) | undefined;
+  /** Policies kept at most. Default 1000. */
+  maxKeys?: number | undefined;
+}
+
+interface Entry {
+  readonly policy: IPolicy;
+  inFlight: number;
+  /** Used again since the search last passed it. */
+  isRecent: boolean;
+}
+
+/** One policy for each key, such as a breaker for each host. An idle one is dropped when a new key needs its room. */
+export class KeyedPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  readonly #creations = new PolicyEventEmitter<IPolicy>();
+  /** @internal */
+  readonly onCreate: PolicyEvent<IPolicy> = this.#creations.subscribe;
+  readonly #create: KeyedPolicyOptions<TResult>['create'];
+  readonly #keyGenerator: KeyedPolicyOptions['keyGenerator'];
+  readonly #maxKeys: number;
+  readonly #entries = new Map<string, Entry>();
+  #hand: Iterator<[string, Entry], undefined> | undefined;
+
+  constructor(options: KeyedPolicyOptions<TResult>) {
+    const { name, create, keyGenerator, maxKeys } = readOptions(options);
+    super(name ?? 'KeyedPolicy');
+    this.#create = requireFunction('create', create);
+    this.#keyGenerator = readFunction('keyGenerator', keyGenerator);
+    this.#maxKeys = readNumber('maxKeys', maxKeys, COUNT, 1000);
+  }
+
+  /** How many policies it holds. */
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  /** The key's policy, if it has one now. */
+  get(key: string): IPolicy<TResult> | undefined {
+    return this.#entries.get(readKey('key', key) ?? '')?.policy;
+  }
+
+  /** @internal */
+  override *[PARTS](): Iterable<object> {
+    for (const { policy } of this.#entries.values()) yield policy;
+  }
+
+  /** @internal */
+  [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
+    if (call.scope.aborted) return Promise.reject(call.scope.reason);
+    const entry = this.#entryFor(this.#keyOf(call, startedAt));
+    if (entry === undefined) {
+      const error = new KeyLimitError(this.name, this.#maxKeys);
+      this[OUTCOMES].refused(call, error);
+      return rejection(error);
+    }
+    entry.inFlight++;
+    return runLayer(entry.policy, next, call, startedAt, true).then(
+      (result) => {
+        entry.inFlight--;
+        this[OUTCOMES].succeeded(call, startedAt);
+        return result;
+      },
+      (error) => {
+        entry.inFlight--;
+        this[OUTCOMES].failed(call, startedAt, toError(error));
+        throw error;
+      },
+    );
+  }
+
+  #keyOf(call: Call, startedAt: number): string {
+    const generated = this.#keyGenerator ? this.#keyGenerator(contextOf(call, startedAt)) : call.operationKey;
+    const key = readKey("keyGenerator's result", generated);
+    if (key === undefined) throw new TypeError('KeyedPolicy needs an operationKey, or a key from its keyGenerator');
+    return key;
+  }
+
+  #entryFor(key: string): Entry | undefined {
+    const known = this.#entries.get(key);
+    if (known !== undefined) {
+      known.isRecent = true;
+      return known;
+    }
+    if (this.#entries.size >= this.#maxKeys && !this.#dropIdle()) return undefined;
+    const policy = requireMethods("create's result", this.#create(key), 'execute') as IPolicy;
+    const entry = { policy, inFlight: 0, isRecent: false };
+    this.#entries.set(key, entry);
+    this.#creations.emit(policy);
+    return entry;
+  }
+
+  /** Goes round the entries, and spares a recent one unless it finds no other. */
+  #dropIdle(): boolean {
+    let dropped: string | undefined;
+    for (let left = Math.min(this.#entries.size, MAX_SEARCHED); left > 0; left--) {
+      const [key, entry] = this.#advanceHand();
+      const { isRecent } = entry;
+      entry.isRecent = false;
+      if (entry.inFlight > 0 || (isRecent && dropped !== undefined) || !isIdle(entry.policy)) continue;
+      dropped = key;
+      if (!isRecent) break;
+    }
+    return dropped !== undefined && this.#entries.delete(dropped);
+  }
+
+  #advanceHand(): [string, Entry] {
+    const next = this.#hand?.next().value;
+    if (next !== undefined) return next;
+    this.#hand = this.#entries.entries();
+    return this.#advanceHand();
+  }
+}

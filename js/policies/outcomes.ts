@@ -1,0 +1,49 @@
+import type { Call } from '../call/call.js';
+import { PolicyEventEmitter } from '../events.js';
+import type { FailureEventArgs, SuccessEventArgs } from '../types.js';
+
+/** The two events that every policy has. */
+export class Outcomes {
+  readonly successes = new PolicyEventEmitter<SuccessEventArgs>();
+  readonly failures = new PolicyEventEmitter<FailureEventArgs>();
+
+  succeeded(call: Call, startedAt: number, attemptNumber = 1): void {
+    if (!this.successes.isObserved) return;
+    this.successes.emit({ duration: Date.now() - startedAt, attemptNumber, correlationId: call.correlationId });
+  }
+
+  failed(call: Call, startedAt: number, error: Error, attempts = 1): void {
+    if (!this.failures.isObserved) return;
+    this.failures.emit({ error, duration: Date.now() - startedAt, attempts, correlationId: call.correlationId });
+  }
+
+  /** The operation was never started. */
+  refused(call: Call, error: Error): void {
+    if (!this.failures.isObserved) return;
+    this.failures.emit({ error, duration: 0, attempts: 0, correlationId: call.correlationId });
+  }
+
+  /** Emits the outcome of `running`, and passes it on. With no `toError`, the event has the value that was thrown. */
+  report(
+    running: Promise<unknown>,
+    call: Call,
+    startedAt: number,
+    toError?: (thrown: unknown) => Error,
+  ): Promise<unknown> {
+    return running.then(
+      (result) => {
+        this.succeeded(call, startedAt);
+        return result;
+      },
+      (error) => {
+        this.failed(call, startedAt, toError?.(error) ?? error);
+        throw error;
+      },
+    );
+  }
+}
+
+/** Rejects a turn later, when the caller has a handler on: Node's tracking of unhandled rejections is slow. */
+export function rejection(error: Error): Promise<never> {
+  return new Promise((_, reject) => Promise.resolve(error).then(reject));
+}

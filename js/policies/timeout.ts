@@ -1,0 +1,80 @@
+import type { Call, Next } from '../call/call.js';
+import { contextOf } from '../call/context.js';
+import { toError } from '../call/thrown.js';
+import { runWithTimeLimit, type TimeLimit } from '../call/time-limit.js';
+import { TimeoutError } from '../errors.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
+import { OUTCOMES, RUN } from '../internal.js';
+import { AT_LEAST_ZERO, readChoice, readFlag, readFunction, readNumber, readOptions } from '../settings.js';
+import type { ExecutionContext, PolicyOptions } from '../types.js';
+import { BasePolicy } from './base.js';
+
+/** Both abort the signal. `'pessimistic'` then rejects at once; `'optimistic'` waits for the operation's outcome. */
+export type TimeoutStrategy = 'optimistic' | 'pessimistic';
+
+export interface TimeoutPolicyOptions extends PolicyOptions {
+  timeoutMs: number;
+  /** Computes each call's timeout. When it returns `undefined`, `timeoutMs` applies. */
+  timeoutGenerator?: ((context: ExecutionContext) => number | undefined) | undefined;
+  /** Default `'pessimistic'`. */
+  strategy?: TimeoutStrategy | undefined;
+  /** Sets `context.deadline`, so that no policy inside starts a wait that cannot end in time. */
+  budget?: boolean | undefined;
+}
+
+export interface TimeoutEventArgs {
+  readonly timeoutMs: number;
+  readonly elapsedMs: number;
+  readonly strategy: TimeoutStrategy;
+  /** The operation that is still running, so that a late result can be released. Always set by the policy. */
+  readonly abandoned?: Promise<unknown>;
+  readonly correlationId: string;
+}
+
+/** Limits how long an operation may take. */
+export class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
+  readonly #timeouts = new PolicyEventEmitter<TimeoutEventArgs>();
+  readonly onTimeout: PolicyEvent<TimeoutEventArgs> = this.#timeouts.subscribe;
+  readonly #timeoutMs: number | undefined;
+  readonly #timeoutGenerator: TimeoutPolicyOptions['timeoutGenerator'];
+  readonly #limit: TimeLimit;
+
+  constructor(
+    options:
+      | TimeoutPolicyOptions
+      | (Partial<TimeoutPolicyOptions> & { timeoutGenerator: (context: ExecutionContext) => number }),
+  ) {
+    const { name, timeoutMs, timeoutGenerator, strategy, budget } = readOptions(options);
+    super(name ?? 'TimeoutPolicy');
+    this.#timeoutGenerator = readFunction('timeoutGenerator', timeoutGenerator);
+    if (timeoutMs != null || !timeoutGenerator) this.#timeoutMs = readNumber('timeoutMs', timeoutMs, AT_LEAST_ZERO);
+    const chosen = readChoice('strategy', strategy, ['pessimistic', 'optimistic'], 'pessimistic');
+    this.#limit = this.#createLimit(chosen, readFlag(budget));
+  }
+
+  /** @internal */
+  [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
+    if (call.scope.aborted) return Promise.reject(call.scope.reason);
+    const generated = this.#timeoutGenerator?.(contextOf(call, startedAt));
+    const timeoutMs = readNumber("timeoutGenerator's result", generated, AT_LEAST_ZERO, this.#timeoutMs);
+    return runWithTimeLimit(this.#limit, timeoutMs, next, call, startedAt);
+  }
+
+  #createLimit(strategy: TimeoutStrategy, isBudget: boolean): TimeLimit {
+    const isOptimistic = strategy === 'optimistic';
+    const outcomes = this[OUTCOMES];
+    return {
+      name: this.name,
+      isOptimistic,
+      isBudget,
+      timedOut: (call, { timeoutMs, elapsedMs }, abandoned) => {
+        if (!this.#timeouts.isObserved) return;
+        this.#timeouts.emit({ timeoutMs, elapsedMs, strategy, abandoned, correlationId: call.correlationId });
+      },
+      succeeded: (call, startedAt) => outcomes.succeeded(call, startedAt),
+      failed: (call, startedAt, error) => {
+        if (isOptimistic || error instanceof TimeoutError) outcomes.failed(call, startedAt, toError(error));
+      },
+    };
+  }
+}

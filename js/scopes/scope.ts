@@ -1,0 +1,41 @@
+import type { Circuit } from '../breaker/store.js';
+import { OPEN_CIRCUIT, OPEN_LIMITER } from '../internal.js';
+import type { MemoryLimiterStore } from '../limiters/memory-store.js';
+import type { LimiterSpec, RemoteLimiterStore } from '../limiters/store.js';
+import type { Native } from '../native/load.js';
+import { complaint } from '../settings.js';
+
+/** In UTF-8 bytes, as stored. */
+const MAX_NAME_BYTES = 1000;
+
+/** Where the state of limiters and breakers lives. Those with the same `name` in the same scope are one. */
+export abstract class Scope {
+  /** @internal */
+  abstract [OPEN_LIMITER](spec: LimiterSpec): MemoryLimiterStore | RemoteLimiterStore;
+
+  /** @internal */
+  abstract [OPEN_CIRCUIT](name: string, rules: Native.CircuitRules): Circuit;
+
+  /** Lets go of the state, which stays for the other sharers. Whatever was made with this scope then fails. */
+  abstract close(): Promise<void>;
+}
+
+/** @internal */
+export function readScope(scope: unknown): Scope | undefined {
+  if (scope == null || scope instanceof Scope) return scope ?? undefined;
+  throw new TypeError(complaint('scope', 'a ProcessScope, a HostScope or a RedisScope', scope));
+}
+
+/** @internal A name as it is stored: escaped as in JSON, so that lone surrogates stay distinct in UTF-8. */
+export function storedName(option: string, name: unknown): string {
+  if (typeof name !== 'string' || name === '')
+    throw new TypeError(complaint(option, 'a string that is not empty', name));
+  const stored = JSON.stringify(name.slice(0, MAX_NAME_BYTES + 1)).slice(1, -1);
+  if (Buffer.byteLength(stored) <= MAX_NAME_BYTES) return stored;
+  throw new RangeError(complaint(option, `at most ${MAX_NAME_BYTES} bytes long`, name));
+}
+
+/** @internal The reverse. A name that was cut short may end in half an escape. */
+export function displayedName(stored: string): string {
+  return stored.replace(/\\(?:u[\da-f]{4}|["\\bfnrt])/g, (sequence) => JSON.parse(`"${sequence}"`));
+}

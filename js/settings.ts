@@ -1,0 +1,97 @@
+// Checks what users pass. Each error names the option, the rule and the value.
+import { inspect } from 'node:util';
+
+export interface Rule {
+  readonly text: string;
+  allows(value: number): boolean;
+}
+
+export const AT_LEAST_ZERO: Rule = { text: 'a number of at least 0', allows: (value) => value >= 0 };
+export const ABOVE_ZERO: Rule = { text: 'a number above 0', allows: (value) => value > 0 };
+export const FINITE: Rule = { text: 'a finite number', allows: Number.isFinite };
+export const SHARE: Rule = { text: 'a number from 0 to 1', allows: (value) => value >= 0 && value <= 1 };
+export const COUNT: Rule = {
+  text: 'a whole number of at least 1',
+  allows: (value) => value >= 1 && value === Math.floor(value),
+};
+
+export function complaint(option: string, rule: string, value: unknown): string {
+  return `${option} must be ${rule}, but is ${inspect(value, { depth: 0, maxStringLength: 80, maxArrayLength: 5 })}`;
+}
+
+/** Takes numeric text too, as read from `process.env`. With no `fallback`, the option is required. */
+export function readNumber(option: string, value: unknown, rule: Rule, fallback?: number): number {
+  if (typeof value === 'number') {
+    if (rule.allows(value)) return value;
+    throw new RangeError(complaint(option, rule.text, value));
+  }
+  if (value == null && fallback !== undefined) return fallback;
+  const isConvertible = typeof value === 'bigint' || (typeof value === 'string' && value.trim() !== '');
+  const number = isConvertible ? Number(value) : Number.NaN;
+  if (rule.allows(number)) return number;
+  throw new (Number.isNaN(number) ? TypeError : RangeError)(complaint(option, rule.text, value));
+}
+
+/** A time for which 0, a negative number and `NaN` all mean no limit, which is returned as `Infinity`. */
+export function readLimitMs(option: string, value: unknown): number {
+  if (value == null || value === '') return Number.POSITIVE_INFINITY;
+  const ms = readNumber(option, value, typeof value === 'number' ? ANY : NUMERIC);
+  return ms > 0 ? ms : Number.POSITIVE_INFINITY;
+}
+
+const ANY: Rule = { text: 'a number', allows: () => true };
+const NUMERIC: Rule = { text: 'a number', allows: (value) => !Number.isNaN(value) };
+
+/** Takes `'false'` and `'0'` for false, as read from `process.env`. */
+export function readFlag(value: unknown, fallback = false): boolean {
+  return typeof value === 'string' ? !/^\s*(false|0|no|off)?\s*$/i.test(value) : Boolean(value ?? fallback);
+}
+
+export function readChoice<T extends string>(option: string, value: unknown, choices: readonly T[], fallback?: T): T {
+  const choice = choices.find((known) => known === (value ?? fallback));
+  if (choice !== undefined) return choice;
+  const rule = `one of ${choices.map((known) => `'${known}'`).join(', ')}`;
+  throw new (typeof value === 'string' ? RangeError : TypeError)(complaint(option, rule, value));
+}
+
+export function requireFunction<T>(option: string, value: T | null | undefined): T {
+  if (typeof value === 'function') return value;
+  throw new TypeError(complaint(option, 'a function', value));
+}
+
+export function readFunction<T>(option: string, value: T | null | undefined): T | undefined {
+  return value == null ? undefined : requireFunction(option, value);
+}
+
+export function requireObject<T extends object>(option: string, value: T | null | undefined): T {
+  if (typeof value === 'object' && value !== null) return value;
+  throw new TypeError(complaint(option, 'an object', value));
+}
+
+/** An options object that may be left out. */
+export function readOptions<T extends object>(value: T | null | undefined): Partial<T> {
+  return value == null ? {} : requireObject('options', value);
+}
+
+export function requireMethods<T>(option: string, value: T | null | undefined, ...methods: (keyof T & string)[]): T {
+  if (value != null && methods.every((method) => typeof value[method] === 'function')) return value;
+  throw new TypeError(complaint(option, `an object with ${methods.map((method) => `${method}()`).join(', ')}`, value));
+}
+
+/** A key is text. A number, such as a user's id, is the same key as its digits. */
+export function readKey(option: string, value: unknown): string | undefined {
+  if (typeof value === 'string') return value;
+  if (value == null) return undefined;
+  if (typeof value === 'number' || typeof value === 'bigint') return String(value);
+  throw new TypeError(complaint(option, 'a string', value));
+}
+
+/** Goes by shape, since a signal may come from another realm. */
+export function isSignal(value: unknown): value is AbortSignal {
+  return typeof (value as AbortSignal | undefined)?.addEventListener === 'function';
+}
+
+export function readSignal(value: unknown): AbortSignal | undefined {
+  if (value == null || isSignal(value)) return value ?? undefined;
+  throw new TypeError(complaint('signal', 'an AbortSignal', value));
+}
