@@ -1,7 +1,10 @@
 // Members that the package's own classes share. Symbols keep them clear of a subclass's names.
 
-/** Runs a call through a built-in policy, with no context or signal made for it. */
-export const RUN: unique symbol = Symbol('run');
+/**
+ * Runs a call through a built-in policy, with no context or signal made for it. It is text, which the build inlines,
+ * since V8 is slow to look a symbol up in many classes.
+ */
+export const RUN = 'polly-native:run';
 /** The same under the caller's `timeoutMs`. */
 export const RUN_WITHIN: unique symbol = Symbol('runWithin');
 /** A policy's `onSuccess` and `onFailure`. */

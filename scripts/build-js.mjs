@@ -18,6 +18,7 @@ const { output } = await build({
   platform: 'node',
   external: ['@opentelemetry/api'],
   transform: { target: 'node20' },
+  optimization: { inlineConst: { mode: 'all' } },
   write: false,
   onLog(level, log, report) {
     report(log.code === 'UNRESOLVED_IMPORT' ? 'error' : level, log);

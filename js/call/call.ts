@@ -2,80 +2,98 @@ import { complaint, isSignal, readKey, readSignal } from '../settings.js';
 import type { Cost, ExecuteOptions, ExecutionContext } from '../types.js';
 import { AbortScope } from './abort-scope.js';
 
-/** What every layer and attempt of one call has in common. */
-class Identity {
+interface Identity {
+  /** Made at its first use. */
   correlationId: string | undefined;
-  operationKey: string | undefined;
-  cost: Cost | undefined;
+  readonly operationKey: string | undefined;
+  readonly cost: Cost | undefined;
 }
 
-/** One `execute`, as a layer of its pipeline sees it. */
+/** One `execute`, as a layer of its pipeline sees it. Fields are only declared, which spares V8 an initialiser. */
 export class Call {
-  readonly #identity: Identity;
-  readonly scope: AbortScope;
+  /** The outermost layer's, which holds the identity of all; `undefined` in that one. */
+  declare private readonly root: Call | undefined;
+  declare private identity: Identity | undefined;
+  declare readonly scope: AbortScope;
   /** That of the nearest enclosing retry or hedging; 0 with none. */
-  readonly attempt: number;
-  /** In epoch milliseconds; `Infinity` with no budget. */
-  readonly deadline: number;
+  declare attempt: number;
+  /** In epoch milliseconds, if it has a budget. */
+  declare readonly deadline: number | undefined;
   /** What a user's own policy made for the layers inside it, which may have more properties than ours. */
-  readonly foreignContext: ExecutionContext | undefined;
+  declare foreignContext: ExecutionContext | undefined;
 
   /** `outer` is the call of the pipeline that a user's own `execute` passed this one on from. */
   static begin(signalOrOptions?: AbortSignal | ExecuteOptions, outer?: Call): Call {
-    const call = outer ?? new Call(new Identity(), AbortScope.of(undefined), 0, Number.POSITIVE_INFINITY);
-    if (!signalOrOptions) return outer === undefined ? call : call.within(AbortScope.of(undefined));
-    if (isSignal(signalOrOptions)) return call.within(call.scope.orOf(signalOrOptions));
-    if (typeof signalOrOptions !== 'object' || 'abort' in signalOrOptions) {
-      throw new TypeError(complaint("execute's second argument", 'an AbortSignal or options', signalOrOptions));
-    }
-    const { signal, correlationId, operationKey, cost } = signalOrOptions;
-    const identity = new Identity();
-    identity.correlationId = readKey('correlationId', correlationId) ?? outer?.correlationId;
-    identity.operationKey = readKey('operationKey', operationKey) ?? call.operationKey;
-    identity.cost = cost ?? call.cost;
-    return new Call(identity, AbortScope.of(readSignal(signal)), call.attempt, call.deadline);
+    if (signalOrOptions && !isSignal(signalOrOptions)) return Call.#withOptions(signalOrOptions, outer);
+    const signal = signalOrOptions || undefined;
+    if (outer === undefined) return new Call(undefined, AbortScope.of(signal), 0, undefined);
+    return outer.within(signal ? outer.scope.orOf(signal) : AbortScope.of(undefined));
   }
 
-  private constructor(
-    identity: Identity,
-    scope: AbortScope,
-    attempt: number,
-    deadline: number,
-    foreignContext?: ExecutionContext,
-  ) {
-    this.#identity = identity;
+  static #withOptions(options: ExecuteOptions, outer: Call | undefined): Call {
+    if (typeof options !== 'object' || 'abort' in options) {
+      throw new TypeError(complaint("execute's second argument", 'an AbortSignal or options', options));
+    }
+    const call = new Call(undefined, AbortScope.of(readSignal(options.signal)), outer?.attempt ?? 0, outer?.deadline);
+    call.identity = {
+      correlationId: readKey('correlationId', options.correlationId) ?? outer?.correlationId,
+      operationKey: readKey('operationKey', options.operationKey) ?? outer?.operationKey,
+      cost: options.cost ?? outer?.cost,
+    };
+    return call;
+  }
+
+  private constructor(root: Call | undefined, scope: AbortScope, attempt: number, deadline: number | undefined) {
+    this.root = root;
+    this.identity = undefined;
     this.scope = scope;
     this.attempt = attempt;
     this.deadline = deadline;
-    this.foreignContext = foreignContext;
+    this.foreignContext = undefined;
   }
 
   get correlationId(): string {
-    this.#identity.correlationId ??= crypto.randomUUID();
-    return this.#identity.correlationId;
+    const root = this.root ?? this;
+    root.identity ??= { correlationId: undefined, operationKey: undefined, cost: undefined };
+    root.identity.correlationId ??= crypto.randomUUID();
+    return root.identity.correlationId;
   }
 
   get operationKey(): string | undefined {
-    return this.#identity.operationKey;
+    return (this.root ?? this).identity?.operationKey;
   }
 
   get cost(): Cost | undefined {
-    return this.#identity.cost;
+    return (this.root ?? this).identity?.cost;
   }
 
   get timeLeftMs(): number {
-    return this.deadline === Number.POSITIVE_INFINITY ? this.deadline : this.deadline - Date.now();
+    return this.deadline === undefined ? Number.POSITIVE_INFINITY : this.deadline - Date.now();
   }
 
-  /** The same call, one layer further in. */
-  within(scope: AbortScope, attempt = this.attempt, deadline = this.deadline, foreignContext?: ExecutionContext): Call {
-    return new Call(this.#identity, scope, attempt, deadline, foreignContext);
+  /** The same call, one layer further in. The tighter deadline wins. */
+  within(scope: AbortScope, attempt = this.attempt, deadline?: number): Call {
+    const isTighter = deadline !== undefined && deadline < (this.deadline ?? Number.POSITIVE_INFINITY);
+    return new Call(this.root ?? this, scope, attempt, isTighter ? deadline : this.deadline);
+  }
+
+  /** For work that outlives its first caller or serves others too, and so takes neither its abort nor its deadline. */
+  detached(scope: AbortScope): Call {
+    return new Call(this.root ?? this, scope, this.attempt, undefined);
   }
 
   /** The same call, with a signal that is not the caller's own. */
   following(): Call {
     const scope = this.scope.follower();
     return scope === this.scope ? this : this.within(scope);
+  }
+
+  /** `following`, as a retry's first attempt. */
+  firstAttempt(): Call {
+    if (this.attempt > 1) return this.within(this.scope.follower(), 1);
+    // The layers outside show 0 as 1 already.
+    this.attempt = 1;
+    return this.following();
   }
 }
 

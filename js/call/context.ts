@@ -22,7 +22,7 @@ class LazyContext {
     this.attemptNumber = call.attempt || 1;
     this.startTime = startTime;
     if (call.operationKey !== undefined) this.operationKey = call.operationKey;
-    if (call.deadline !== Number.POSITIVE_INFINITY) this.deadline = call.deadline;
+    if (call.deadline !== undefined) this.deadline = call.deadline;
   }
 
   static #read(target: LazyContext, key: string | symbol): unknown {

@@ -8,8 +8,12 @@ const OUTER_CALL = Symbol('outerCall');
 /** For an override that wraps the function before it passes it to `super.execute`. */
 let entering: { policy: object; call: Call } | undefined;
 
+/** Until then no function carries a call, and looking for one would cost each `execute` a slow lookup. */
+let hasRunForeign = false;
+
 /** The call that a built-in `execute` continues, if a user's own `execute` in a pipeline has passed it on. */
 export function outerCallOf(policy: object, fn: object): Call | undefined {
+  if (!hasRunForeign) return undefined;
   let call = (fn as { [OUTER_CALL]?: Call })[OUTER_CALL];
   if (entering?.policy === policy) {
     call ??= entering.call;
@@ -22,8 +26,9 @@ function continued(call: Call, context: ExecutionContext): Call {
   const builtIn = callOf(context);
   // Every context says attempt 1 by default, so only a higher number shows a retry of the user's.
   const attempt = builtIn?.attempt ?? (context.attemptNumber > 1 ? context.attemptNumber : 0);
-  const deadline = Math.min(call.deadline, context.deadline ?? call.deadline);
-  return call.within(call.scope.orOf(context.signal), attempt || call.attempt, deadline, context);
+  const inner = call.within(call.scope.orOf(context.signal), attempt || call.attempt, context.deadline);
+  inner.foreignContext = context;
+  return inner;
 }
 
 export function runForeign(policy: IPolicy, next: Next, call: Call, signal: AbortSignal | undefined): Promise<unknown> {
@@ -32,6 +37,7 @@ export function runForeign(policy: IPolicy, next: Next, call: Call, signal: Abor
     const now = Date.now();
     return context ? next(continued(call, context), context.startTime ?? now, now) : next(call, now);
   };
+  hasRunForeign = true;
   entering = { policy, call };
   try {
     return Promise.resolve(policy.execute(Object.defineProperty(fn, OUTER_CALL, { value: call }), signal));

@@ -1,6 +1,6 @@
 import { TimeoutError } from '../errors.js';
 import type { Call, Next } from './call.js';
-import { startTimer, stopTimer } from './timer.js';
+import { startTimer, stopRoutineTimer } from './timer.js';
 
 export interface TimeLimit {
   /** For the error. */
@@ -23,14 +23,14 @@ export function runWithTimeLimit(
   startedAt: number,
 ): Promise<unknown> {
   const scope = call.scope.child();
-  const deadline = limit.isBudget ? Math.min(call.deadline, startedAt + timeoutMs) : call.deadline;
+  const deadline = limit.isBudget ? startedAt + timeoutMs : undefined;
   return new Promise((resolve, reject) => {
     let isSettled = false;
     let running: Promise<unknown> | undefined;
     const fail = (error: unknown): void => {
       if (isSettled) return;
       isSettled = true;
-      stopTimer(timer);
+      stopRoutineTimer(timer, timeoutMs);
       limit.failed?.(call, startedAt, error);
       reject(error);
     };
@@ -46,7 +46,7 @@ export function runWithTimeLimit(
     running.then((result) => {
       if (isSettled) return;
       isSettled = true;
-      stopTimer(timer);
+      stopRoutineTimer(timer, timeoutMs);
       limit.succeeded?.(call, startedAt);
       resolve(result);
     }, fail);

@@ -7,7 +7,7 @@ import { IS_IDLE, OUTCOMES, RUN, WAITING } from '../internal.js';
 import { AT_LEAST_ZERO, readNumber, readOptions } from '../settings.js';
 import type { PolicyOptions } from '../types.js';
 import { BasePolicy } from './base.js';
-import { rejection } from './outcomes.js';
+import { refuseSoon } from './outcomes.js';
 
 export interface BulkheadPolicyOptions extends PolicyOptions {
   /** Calls in flight at most. Default 10. */
@@ -107,9 +107,9 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
         correlationId: call.correlationId,
       });
     }
-    const error = this.#error();
-    this[OUTCOMES].refused(call, error);
-    return rejection(error);
+    if (!this[OUTCOMES].failures.isObserved) return refuseSoon(() => this.#error());
+    const error = this[OUTCOMES].refused(call, this.#error());
+    return refuseSoon(() => error);
   }
 
   #error(): BulkheadRejectedError {

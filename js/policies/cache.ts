@@ -153,7 +153,7 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (call.scope.aborted) return Promise.reject(call.scope.reason);
     if (this.#misses.isObserved) this.#misses.emit({ key, correlationId: call.correlationId });
     const loading =
-      this.#loads?.join(key, call.scope, (scope) => this.#load(lookup, detached(call, scope))) ??
+      this.#loads?.join(key, call.scope, (scope) => this.#load(lookup, call.detached(scope))) ??
       this.#load(lookup, call.following());
     return loading.then(
       (result) => {
@@ -185,7 +185,7 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
   async #refresh(lookup: Lookup): Promise<void> {
     const { key, next } = lookup;
     const { mark } = this.#invalidations;
-    const call = detached(lookup.call, AbortScope.of(undefined));
+    const call = lookup.call.detached(AbortScope.of(undefined));
     this.#refreshes.set(key, lookup);
     try {
       const result = await runWithTimeLimit({ name: this.name }, this.#refreshLimitMs, next, call, Date.now());
@@ -222,9 +222,4 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
   #reportError({ key, call }: Lookup, thrown: unknown): void {
     if (this.#errors.isObserved) this.#errors.emit({ key, error: toError(thrown), correlationId: call.correlationId });
   }
-}
-
-/** The call for a load that outlives or serves more than its first caller, and so takes neither its abort nor its deadline. */
-function detached(call: Call, scope: AbortScope): Call {
-  return call.within(scope, call.attempt, Number.POSITIVE_INFINITY);
 }

@@ -31,7 +31,7 @@ import type { BackoffStrategy } from '../retry/backoff.js';
 import type { Scope } from '../scopes/scope.js';
 import { readFunction, readOptions, requireMethods } from '../settings.js';
 import { BasePolicy } from './base.js';
-import { rejection } from './outcomes.js';
+import { refuseSoon } from './outcomes.js';
 
 export interface CircuitStateChangeEventArgs {
   readonly fromState: CircuitState;
@@ -150,11 +150,8 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   }
 
   #refuse({ retryAt }: Reading, call: Call): Promise<never> {
-    const refuse = (retryAfter: number): Promise<never> => {
-      const error = new CircuitOpenError(this.name, retryAfter);
-      this[OUTCOMES].refused(call, error);
-      return rejection(error);
-    };
+    const refuse = (retryAfter: number): Promise<never> =>
+      refuseSoon(() => this[OUTCOMES].refused(call, new CircuitOpenError(this.name, retryAfter)));
     if (retryAt !== undefined) return refuse(retryAt);
     const circuit = this.#circuit;
     return circuit instanceof StoreCircuit ? circuit.retryAt().then(refuse) : refuse(Date.now() + this.#breakMs);

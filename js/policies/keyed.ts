@@ -7,7 +7,7 @@ import { OUTCOMES, PARTS, RUN } from '../internal.js';
 import { COUNT, readFunction, readKey, readNumber, readOptions, requireFunction, requireMethods } from '../settings.js';
 import type { ExecutionContext, IPolicy, PolicyOptions } from '../types.js';
 import { BasePolicy, isIdle, runLayer } from './base.js';
-import { rejection } from './outcomes.js';
+import { refuseSoon } from './outcomes.js';
 
 /** Bounds the time that a refusal takes. The next search goes on from where this one stopped. */
 const MAX_SEARCHED = 1000;
@@ -67,9 +67,7 @@ export class KeyedPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (call.scope.aborted) return Promise.reject(call.scope.reason);
     const entry = this.#entryFor(this.#keyOf(call, startedAt));
     if (entry === undefined) {
-      const error = new KeyLimitError(this.name, this.#maxKeys);
-      this[OUTCOMES].refused(call, error);
-      return rejection(error);
+      return refuseSoon(() => this[OUTCOMES].refused(call, new KeyLimitError(this.name, this.#maxKeys)));
     }
     entry.inFlight++;
     return runLayer(entry.policy, next, call, startedAt, true).then(

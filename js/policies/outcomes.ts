@@ -17,10 +17,12 @@ export class Outcomes {
     this.failures.emit({ error, duration: Date.now() - startedAt, attempts, correlationId: call.correlationId });
   }
 
-  /** The operation was never started. */
-  refused(call: Call, error: Error): void {
-    if (!this.failures.isObserved) return;
-    this.failures.emit({ error, duration: 0, attempts: 0, correlationId: call.correlationId });
+  /** The operation was never started. Returns the error. */
+  refused(call: Call, error: Error): Error {
+    if (this.failures.isObserved) {
+      this.failures.emit({ error, duration: 0, attempts: 0, correlationId: call.correlationId });
+    }
+    return error;
   }
 
   /** Emits the outcome of `running`, and passes it on. With no `toError`, the event has the value that was thrown. */
@@ -43,7 +45,16 @@ export class Outcomes {
   }
 }
 
-/** Rejects a turn later, when the caller has a handler on: Node's tracking of unhandled rejections is slow. */
-export function rejection(error: Error): Promise<never> {
-  return new Promise((_, reject) => Promise.resolve(error).then(reject));
+const settled = Promise.resolve();
+
+/**
+ * Rejects with what `refuse` returns, a microtask later. By then the caller has a handler on, which spares Node's
+ * tracking of unhandled rejections, and the error's stack is only the awaiting callers, which is quick to capture.
+ */
+export function refuseSoon(refuse: () => Error): Promise<never> {
+  return settled.then(() => {
+    const error = refuse();
+    // biome-ignore lint/suspicious/noThenProperty: a thenable rejects without the cost of a throw
+    return { then: (_: unknown, reject: (error: Error) => void) => reject(error) } as PromiseLike<never>;
+  });
 }

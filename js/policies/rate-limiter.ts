@@ -8,7 +8,7 @@ import type { IRateLimiterStrategy, PermitRequest } from '../limiters/types.js';
 import { readFlag, readFunction, readKey, readLimitMs, readOptions, requireMethods } from '../settings.js';
 import type { ExecutionContext, PolicyOptions } from '../types.js';
 import { BasePolicy } from './base.js';
-import { rejection } from './outcomes.js';
+import { refuseSoon } from './outcomes.js';
 
 export interface RateLimiterPolicyOptions extends PolicyOptions {
   strategy: IRateLimiterStrategy;
@@ -73,8 +73,10 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
   #proceed(retryAfterMs: number | undefined, next: Next, call: Call, startedAt: number, now: number): Promise<unknown> {
     if (call.scope.aborted) return Promise.reject(call.scope.reason);
     if (retryAfterMs === 0) return this[OUTCOMES].report(next(call.following(), startedAt, now), call, startedAt);
-    const error = new RateLimitRejectedError(undefined, retryAfterMs);
-    this[OUTCOMES].failed(call, startedAt, error);
-    return rejection(error);
+    return refuseSoon(() => {
+      const error = new RateLimitRejectedError(undefined, retryAfterMs);
+      this[OUTCOMES].failed(call, startedAt, error);
+      return error;
+    });
   }
 }

@@ -92,7 +92,7 @@ export class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (outer.scope.aborted) return Promise.reject(outer.scope.reason);
     if (!this.#mayStart) this.#giveUp(outer, startedAt, undefined, 0);
     this.#budget?.deposit();
-    const call = outer.within(outer.scope.follower(), 1);
+    const call = outer.firstAttempt();
     return next(call, startedAt).then(
       (result) => {
         if (this.#shouldRetryResult !== undefined) {
