@@ -7,7 +7,7 @@ use super::handles::{self, Handle};
 use super::hot::Call;
 use super::scope::{Home, Scope};
 use crate::core::breaker::{
-    Counting, MAX_WINDOW_CALLS, Outcome, Rate, Reading, Request, Rules, Snapshot, Span, State,
+    Counting, MAX_WINDOW_CALLS, Rate, Reading, Request, Rules, Snapshot, Span, State,
 };
 use crate::scope::any::AnyTable;
 use crate::scope::breaker::Breaker;
@@ -149,22 +149,6 @@ impl CircuitBreakerPolicy {
     }
 }
 
-/// `code` is a `Request` of `js/breaker/reading.ts`, and `subject` a ticket or a state.
-#[inline]
-pub fn request(code: f64, subject: f64, ms: f64) -> Request {
-    let record = |outcome| Request::Record { ticket: subject, outcome, duration_ms: ms };
-    match code as u8 {
-        0 => Request::Read,
-        1 => Request::Admit,
-        2 => record(Outcome::Success),
-        3 => record(Outcome::Failure),
-        4 => record(Outcome::Ignored),
-        5 => Request::Enter(State::from_code(subject as u64)),
-        6 => Request::Restart(State::from_code(subject as u64)),
-        _ => Request::SetBreak { ticket: subject, break_ms: ms },
-    }
-}
-
 /// As `js/breaker/reading.ts` reads it, with −1 for none.
 #[inline]
 pub fn reading_numbers(reading: Reading) -> [f64; 8] {
@@ -185,7 +169,7 @@ pub fn reading_numbers(reading: Reading) -> [f64; 8] {
 pub fn ask(Call { handle, now, numbers, .. }: Call) -> Result<()> {
     handles::with(handle, |BreakerCore { breaker, home }| {
         let reading = breaker.answer(
-            request(numbers[0], numbers[1], numbers[2]),
+            Request::from_numbers(numbers[0] as u8, numbers[1], numbers[2]),
             numbers[3] != 0.0,
             home.clock(now),
         )?;

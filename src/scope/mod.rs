@@ -9,5 +9,6 @@ pub mod host;
 pub mod limiter;
 pub mod local;
 pub mod process;
+pub mod redis;
 pub mod steady_clock;
 pub mod table;

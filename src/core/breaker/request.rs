@@ -21,6 +21,37 @@ pub enum Request {
     },
 }
 
+impl Request {
+    /// As `js/breaker/reading.ts` and the Redis script number them. `subject` is a ticket or a state.
+    #[inline]
+    pub fn from_numbers(code: u8, subject: f64, ms: f64) -> Self {
+        let record = |outcome| Self::Record { ticket: subject, outcome, duration_ms: ms };
+        match code {
+            0 => Self::Read,
+            1 => Self::Admit,
+            2 => record(Outcome::Success),
+            3 => record(Outcome::Failure),
+            4 => record(Outcome::Ignored),
+            5 => Self::Enter(State::from_code(subject as u64)),
+            6 => Self::Restart(State::from_code(subject as u64)),
+            _ => Self::SetBreak { ticket: subject, break_ms: ms },
+        }
+    }
+
+    pub fn to_numbers(self) -> (u8, f64, f64) {
+        match self {
+            Self::Read => (0, 0.0, 0.0),
+            Self::Admit => (1, 0.0, 0.0),
+            Self::Record { ticket, outcome, duration_ms } => {
+                (2 + outcome as u8, ticket, duration_ms)
+            }
+            Self::Enter(state) => (5, f64::from(state as u8), 0.0),
+            Self::Restart(state) => (6, f64::from(state as u8), 0.0),
+            Self::SetBreak { ticket, break_ms } => (7, ticket, break_ms),
+        }
+    }
+}
+
 /// The circuit after a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {

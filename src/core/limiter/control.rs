@@ -49,6 +49,10 @@ impl Base {
         Self { settings, tag }
     }
 
+    pub fn tag(&self) -> u64 {
+        self.tag
+    }
+
     #[inline]
     pub fn in_force<'a>(&'a self, control: &'a [u64]) -> InForce<'a> {
         let (head, changed) = control.split_at(HEAD_WORDS);

@@ -1,0 +1,29 @@
+-- State: credit, the time up to which it is counted.
+local gcra = { words = 2, as_of = 1 }
+
+local function capacity(s)
+  local limit = s[LIMIT]
+  return (limit == 0 or limit == INFINITY) and limit or s[BURST]
+end
+
+function gcra.start(s, r, at, now)
+  r[at], r[at + 1] = capacity(s), now
+end
+
+function gcra.advance(s, r, at, now)
+  local earned = s[LIMIT] == INFINITY and INFINITY or max(0, now - r[at + 1]) * s[LIMIT] / s[PERIOD]
+  r[at], r[at + 1] = min(capacity(s), r[at] + earned), max(r[at + 1], now)
+end
+
+function gcra.recheck_ms(s, r, at, cost)
+  if r[at] + TOLERANCE >= cost then return nil end
+  return cost > capacity(s) and INFINITY or (cost - r[at] - TOLERANCE / 2) * s[PERIOD] / s[LIMIT]
+end
+
+function gcra.spend(s, r, at, cost)
+  r[at] = min(capacity(s), r[at] - cost)
+end
+
+function gcra.reset_ms(s, r, at)
+  return gcra.recheck_ms(s, r, at, capacity(s)) or 0
+end

@@ -1,0 +1,95 @@
+use std::collections::HashSet;
+
+use bytemuck::{Zeroable, bytes_of};
+use fastrand::Rng;
+
+use super::{Rig, on_each_server, pick, utf16};
+use crate::core::breaker::{Circuit, Counting, Outcome, Rate, Request, Rules, Span, State};
+use crate::scope::redis::{Event, keys};
+
+fn rules(random: &mut Rng) -> Rules {
+    let duration_ms = pick(random, &[50.0, 1000.0, 20_000.0]);
+    let calls = pick(random, &[1, 10, 32, 33, 100, 1024]);
+    let rate = Rate {
+        span: pick(random, &[Span::Ms(duration_ms), Span::Calls(calls)]),
+        minimum_calls: pick(random, &[1.0, 5.0, 40.0, 1100.0]),
+        failure_threshold: pick(random, &[0.0, 0.3, 0.6, 1.0]),
+        slow_threshold: pick(random, &[0.3, 1.0]),
+        slower_than_ms: pick(random, &[50.0, f64::INFINITY]),
+    };
+    let windows = [Counting::Fixed { duration_ms }, Counting::Rolling { duration_ms }];
+    Rules {
+        failure_threshold: pick(random, &[1.0, 3.0, 10.0, 40.0, f64::INFINITY]),
+        counting: pick(random, &[Counting::Consecutive, windows[0], windows[1]]),
+        rate: pick(random, &[None, Some(rate), Some(rate)]),
+        break_ms: pick(random, &[0.0, 30.0, 500.0]),
+        success_threshold: pick(random, &[1.0, 3.0]),
+        max_probes: pick(random, &[1.0, 2.0, 5.0, f64::INFINITY]),
+        probe_timeout_ms: pick(random, &[20.0, 1000.0]),
+    }
+}
+
+/// Returns the changes of state that outcomes and time made.
+fn compare(rig: &mut Rig, seed: u64) -> HashSet<(u8, u8)> {
+    let random = &mut Rng::with_seed(seed);
+    let (rules, name) = (rules(random), utf16(&seed.to_string()));
+    let twin = rig.scope.breaker(&name, rules).unwrap();
+    let (mut core, mut now) = (Circuit::zeroed(), pick(random, &[0.0, 1.8e12]));
+    let (mut tickets, mut changes) = (vec![0.0], HashSet::new());
+    // Some runs stay closed long enough to fill the largest window.
+    let (batches, meddling) = pick(random, &[(40, 1), (40, 1), (40, 1), (250, 0)]);
+    let failing = pick(random, &[0.1, 0.4, 0.8]);
+
+    for _ in 0..batches {
+        let mut steps = Vec::new();
+        for _ in 0..pick(random, &[1, 1, 4, 30]) {
+            now += pick(random, &[0.0, 0.0, 0.25, 1.0, 5.0, 10.0, 100.0]);
+            let ticket = pick(random, &tickets[tickets.len().saturating_sub(4)..]);
+            let state = State::from_code(pick(random, &[0, 0, 1, 2, 3]));
+            let outcome = if random.f64() < failing { Outcome::Failure } else { Outcome::Success };
+            let duration_ms = pick(random, &[0.0, 0.0, 0.0, 50.0, 51.0]);
+            let request = match random.u8(..94 + 3 * meddling) {
+                0..30 => Request::Admit,
+                30..33 => Request::Read,
+                33..37 => Request::Record { ticket, outcome: Outcome::Ignored, duration_ms },
+                37..40 => Request::SetBreak { ticket, break_ms: pick(random, &[1.0, 200.0]) },
+                40..94 => Request::Record { ticket, outcome, duration_ms },
+                94 => Request::Restart(state),
+                _ => Request::Enter(state),
+            };
+            twin.borrow_mut().ask(request, now).unwrap();
+            let reading = core.answer(&rules, request, false, now);
+            tickets.push(reading.ticket);
+            if reading.before != reading.state && meddling == 0 {
+                changes.insert((reading.before as u8, reading.state as u8));
+            }
+            steps.push((format!("seed {seed}, {rules:?}: {request:?} at {now}"), reading));
+        }
+
+        let events = rig.events();
+        assert_eq!(events.len(), steps.len());
+        for (event, (step, reading)) in events.into_iter().zip(steps) {
+            assert!(
+                matches!(event, Event::Breaker(_, Ok(got)) if got == reading),
+                "{event:?} for {step}"
+            );
+        }
+        let (stored, left_ms) = rig.stored(&keys::control(&utf16("polly:"), &name)).unwrap();
+        assert_eq!(
+            stored.strip_prefix(b"circuitBreaker\0"),
+            Some(bytes_of(&core)),
+            "seed {seed}, {rules:?}"
+        );
+        assert_eq!(left_ms.is_infinite(), core.state() == State::Isolated, "seed {seed}");
+        assert!(left_ms + 60_000.0 >= core.idle_at(&rules, now) - now, "seed {seed}");
+    }
+    changes
+}
+
+#[test]
+fn the_script_decides_and_stores_as_the_core_does() {
+    on_each_server(|rig| {
+        let changes: HashSet<_> = (0..100).flat_map(|seed| compare(rig, seed)).collect();
+        assert_eq!(changes, HashSet::from([(0, 1), (1, 2), (2, 0), (2, 1)]));
+    });
+}
