@@ -340,6 +340,11 @@ declare class ScopeError extends PolicyError {
   name: string;
 }
 
+/** A `RedisScope` could not reach its server in time, and the call cannot be decided without it. */
+declare class ScopeUnavailableError extends ScopeError {
+  name: string;
+}
+
 /** What a `RateLimiterPolicy` needs. It passes a `request` only for a call that has a key or a cost. */
 interface IRateLimiterStrategy {
   acquire(request?: PermitRequest): boolean | Promise<boolean>;
@@ -818,6 +823,57 @@ declare function pipeline<TResult = unknown>(first: IPolicy<TResult>, second: IP
 /** One policy is returned as it is. */
 declare function pipeline<TResult = unknown>(...policies: (IPolicy<TResult> | false | null | undefined)[]): IPolicy<TResult>;
 
+interface RedisScopeOptions {
+  /** `redis://user:password@host:6379/0`, or `rediss://` for TLS. For a cluster, any node's, or a list of several. */
+  url: string | readonly string[];
+  /** Takes the place of the URL's, and needs no percent-encoding. */
+  username?: string | undefined;
+  /** Takes the place of the URL's, and needs no percent-encoding. */
+  password?: string | undefined;
+  /** PEM texts for a `rediss://` URL: an authority to trust instead of the system's, and a client's own certificate. */
+  tls?: {
+    ca?: string | Uint8Array | undefined;
+    cert?: string | Uint8Array | undefined;
+    key?: string | Uint8Array | undefined;
+  } | undefined;
+  /** Begins every key. Default `'polly:'`. */
+  prefix?: string | undefined;
+  /** A call that Redis has not answered by then is decided by `whenUnavailable`. Default 500. */
+  timeoutMs?: number | undefined;
+  /**
+   * What happens to calls in an outage. With `'local'`, the default, limiters go on in this thread and breakers from
+   * their last known state. `'reject'` fails them with a `ScopeUnavailableError`, and `'allow'` lets them pass.
+   */
+  whenUnavailable?: 'local' | 'reject' | 'allow' | undefined;
+  /** The share of each limit that this thread may use under `'local'`. Default 1. */
+  localShare?: number | undefined;
+  /** How long a refusal or a breaker's state is reused without asking Redis. Default 100; 0 always asks. */
+  maxStalenessMs?: number | undefined;
+}
+
+interface ScopeUnavailableEventArgs {
+  /** Names the server and the cause. */
+  readonly error: ScopeUnavailableError;
+}
+
+interface ScopeRecoveredEventArgs {
+  readonly outageMs: number;
+}
+
+/** Shares state between machines, through Redis 7 or later, Valkey, or a cluster of either. It answers by promise. */
+declare class RedisScope extends Scope {
+  #private;
+  /** Once for each outage. With no listener, an outage is a process warning. */
+  readonly onUnavailable: PolicyEvent<ScopeUnavailableEventArgs>;
+  readonly onRecovered: PolicyEvent<ScopeRecoveredEventArgs>;
+  /** Connects in the background, and never fails for want of a server. */
+  constructor(options: RedisScopeOptions);
+  /** False from `onUnavailable` until `onRecovered`, and once it is closed. */
+  get available(): boolean;
+  /** Waits for the calls that are on their way, and disconnects. An idle scope does not keep the process alive. */
+  close(): Promise<void>;
+}
+
 interface ScopeEntry {
   readonly name: string;
   /** `'circuitBreaker'`, or a limiter's algorithm. */
@@ -940,6 +996,8 @@ export {
   RateLimitRejectedError,
   RateLimiterPolicy,
   type RateLimiterPolicyOptions,
+  RedisScope,
+  type RedisScopeOptions,
   type ResultFailurePredicate,
   type ResultPredicate,
   RetryBudget,
@@ -951,6 +1009,9 @@ export {
   type Scope,
   type ScopeEntry,
   ScopeError,
+  type ScopeRecoveredEventArgs,
+  ScopeUnavailableError,
+  type ScopeUnavailableEventArgs,
   SlidingWindowLimiter,
   type SuccessEventArgs,
   TimeoutError,

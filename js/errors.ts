@@ -78,3 +78,8 @@ export class KeyLimitError extends PolicyError {
 export class ScopeError extends PolicyError {
   override name = 'ScopeError';
 }
+
+/** A `RedisScope` could not reach its server in time, and the call cannot be decided without it. */
+export class ScopeUnavailableError extends ScopeError {
+  override name = 'ScopeUnavailableError';
+}

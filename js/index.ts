@@ -12,6 +12,7 @@ export {
   PolicyError,
   RateLimitRejectedError,
   ScopeError,
+  ScopeUnavailableError,
   TimeoutError,
 } from './errors.js';
 export { type PolicyEvent, PolicyEventEmitter, type PolicyEventListener } from './events.js';
@@ -71,6 +72,8 @@ export {
   type TimeoutStrategy,
 } from './policies/timeout.js';
 export { PolicyWrap, pipeline } from './policies/wrap.js';
+export type { RedisScopeOptions } from './redis/options.js';
+export { RedisScope, type ScopeRecoveredEventArgs, type ScopeUnavailableEventArgs } from './redis/scope.js';
 export {
   type BackoffStrategy,
   ConstantBackoff,

@@ -36,6 +36,8 @@ export interface Reading {
   readonly trips: number;
   /** Neither admitting a call nor its success could change anything. */
   readonly isHealthy: boolean;
+  /** The call may run though the circuit is shut, as in an outage under `'allow'`. */
+  readonly isWaived?: boolean;
 }
 
 /** `now` is `NaN` if the time has not been read. */

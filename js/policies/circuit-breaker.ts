@@ -136,7 +136,8 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   }
 
   #proceed(reading: Reading, next: Next, call: Call, startedAt: number, now: number): Promise<unknown> {
-    if (reading.retryAt !== undefined || isShut(reading.state)) return this.#refuse(reading, call);
+    if (reading.retryAt !== undefined || (isShut(reading.state) && !reading.isWaived))
+      return this.#refuse(reading, call);
     const { ticket } = reading;
     if (call.scope.aborted) {
       const freed = ticket === NO_TICKET ? undefined : this.#record(IGNORED, ticket, call, startedAt);

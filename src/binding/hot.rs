@@ -14,7 +14,7 @@ use napi::bindgen_prelude::{
 use napi::{Env, Error, JsValue, Result, check_status, sys};
 use napi_derive::napi;
 
-use super::{breaker, bulkhead, cache, limiter};
+use super::{breaker, bulkhead, cache, limiter, redis};
 use crate::scope::table::Key;
 
 /// The handle, the time, and then the call's own numbers, which its answer replaces.
@@ -77,7 +77,7 @@ unsafe fn dispatch(
 
 /// A new array for the hot calls, which are bound to it.
 #[napi(
-    ts_return_type = "Record<'take' | 'askCircuit' | 'enter' | 'release' | 'cancel' | 'get' | 'set' | 'delete' | 'takeDropped', (key?: string) => void>"
+    ts_return_type = "Record<'take' | 'askCircuit' | 'enter' | 'release' | 'cancel' | 'get' | 'set' | 'delete' | 'takeDropped' | 'askRedisLimiter' | 'askRedisCircuit' | 'nextFromRedis', (key?: string) => void>"
 )]
 pub fn create_hot_calls<'env>(env: &'env Env, operands: Float64ArraySlice) -> Result<Object<'env>> {
     if operands.len() != OPERANDS {
@@ -126,6 +126,9 @@ pub fn create_hot_calls<'env>(env: &'env Env, operands: Float64ArraySlice) -> Re
         c"set" => cache::set,
         c"delete" => cache::delete,
         c"takeDropped" => cache::take_dropped,
+        c"askRedisLimiter" => redis::members::ask_limiter,
+        c"askRedisCircuit" => redis::members::ask_circuit,
+        c"nextFromRedis" => redis::next,
     }
     Ok(calls)
 }

@@ -15,6 +15,7 @@ mod handles;
 mod hedging;
 mod hot;
 mod limiter;
+mod redis;
 mod retry;
 mod scope;
 mod wait_queue;

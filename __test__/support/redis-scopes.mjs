@@ -1,0 +1,69 @@
+// Servers and scopes that end with their test.
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { RedisScope } from 'polly-native';
+import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { isInstalled, startRedis } from './redis.mjs';
+
+export const hasRedis = isInstalled('redis-server');
+
+/** One server for the enclosing `describe`. Its properties are there once the tests run. */
+export function sharedServer(options) {
+  const server = {};
+  beforeAll(async () => void Object.assign(server, await startRedis(options)));
+  afterAll(() => server.stop?.());
+  return server;
+}
+
+export async function ownServer(options) {
+  const server = await startRedis(options);
+  onTestFinished(server.stop);
+  return server;
+}
+
+/** Options under which a busy machine is no outage, and a real one fails the test. */
+export const strictOptions = ({ url }) => ({
+  url,
+  prefix: `${randomUUID()}:`,
+  timeoutMs: 60_000,
+  whenUnavailable: 'reject',
+});
+
+/** The scope's `events` lists each loss by its message, and each recovery. */
+export function openScope(options) {
+  const scope = Object.assign(new RedisScope(options), { events: [] });
+  scope.onUnavailable(({ error }) => scope.events.push(error.message));
+  scope.onRecovered(() => scope.events.push('recovered'));
+  onTestFinished(() => scope.close());
+  return scope;
+}
+
+/** How many of `count` simultaneous calls are granted. */
+export async function granted(limiter, count, request) {
+  const decisions = await Promise.all(Array.from({ length: count }, () => limiter.takeAsync(request)));
+  return decisions.filter(({ allowed }) => allowed).length;
+}
+
+/** Whether `promise` settles before the event loop turns, and so without the network. */
+export async function settlesAtOnce(promise) {
+  let isSettled = false;
+  const note = () => {
+    isSettled = true;
+  };
+  promise.then(note, note);
+  for (let step = 0; step < 50; step++) await undefined;
+  return isSettled;
+}
+
+export const fixture = (name) => fileURLToPath(new URL(`../redis/fixtures/${name}.mjs`, import.meta.url));
+
+/** Rejects unless the process ends by itself, with code 0. */
+export const runNode = (...args) =>
+  promisify(execFile)(process.execPath, args, { timeout: 110_000, killSignal: 'SIGKILL' });
+
+export const HOUR_MS = 3_600_000;
+export const TEST_CLOCK = Symbol.for('polly-native.testClock');
+export const fail = () => Promise.reject(new Error('down'));
+export const nameOf = (error) => error.name;

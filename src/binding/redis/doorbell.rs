@@ -1,0 +1,106 @@
+//! How the I/O thread tells JS that there is something to collect.
+//!
+//! A ring carries no data and makes no JS value, so it is safe while a worker is being terminated.
+//! napi's own `ThreadsafeFunction` builds an error there, which can spin for ever.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{Function, retain_current_module_for_unload_safety};
+use napi::{Env, JsValue, Result, check_status, sys};
+use parking_lot::Mutex;
+
+struct Bell {
+    function: sys::napi_threadsafe_function,
+    holding: bool,
+}
+
+// SAFETY: Node lets any thread call a thread-safe function. The rest of its methods need an `Env`.
+unsafe impl Send for Bell {}
+
+/// Empty from before Node frees the function, and every use holds the lock.
+#[derive(Clone)]
+pub struct Doorbell(Arc<Mutex<Option<Bell>>>);
+
+impl Doorbell {
+    pub fn new(env: &Env, listener: Function<(), ()>) -> Result<Self> {
+        // The I/O thread runs this library's code after the last worker that loaded it has gone.
+        retain_current_module_for_unload_safety();
+        let (doorbell, mut function) = (Self(Arc::default()), null_mut());
+        let name = env.create_string("polly-native:redis")?;
+        // SAFETY: the values belong to `env`, and `forget` takes over the reference that it is given.
+        unsafe {
+            check_status!(sys::napi_create_threadsafe_function(
+                env.raw(),
+                listener.raw(),
+                null_mut(),
+                name.raw(),
+                0,
+                1,
+                Arc::into_raw(doorbell.0.clone()).cast_mut().cast(),
+                Some(forget),
+                null_mut(),
+                Some(call_listener),
+                &mut function,
+            ))?;
+        }
+        *doorbell.0.lock() = Some(Bell { function, holding: true });
+        doorbell.hold(env, false);
+        Ok(doorbell)
+    }
+
+    pub fn ring(&self) {
+        let mut bell = self.0.lock();
+        let Some(Bell { function, .. }) = *bell else { return };
+        let mode = sys::ThreadsafeFunctionCallMode::nonblocking;
+        // SAFETY: the function lives while it is in the lock.
+        if unsafe { sys::napi_call_threadsafe_function(function, null_mut(), mode) }
+            != sys::Status::napi_ok
+        {
+            // It is closing, and must not be used again.
+            *bell = None;
+        }
+    }
+
+    /// Whether to keep the event loop alive.
+    pub fn hold(&self, env: &Env, wanted: bool) {
+        if let Some(bell) = self.0.lock().as_mut().filter(|bell| bell.holding != wanted) {
+            bell.holding = wanted;
+            // SAFETY: the function lives while it is in the lock, and `env` shows that this is its thread.
+            unsafe {
+                match wanted {
+                    true => sys::napi_ref_threadsafe_function(env.raw(), bell.function),
+                    false => sys::napi_unref_threadsafe_function(env.raw(), bell.function),
+                };
+            }
+        }
+    }
+
+    pub fn remove(&self) {
+        if let Some(Bell { function, .. }) = self.0.lock().take() {
+            let mode = sys::ThreadsafeFunctionReleaseMode::release;
+            // SAFETY: it was in the lock, and this gives up its only use.
+            unsafe { sys::napi_release_threadsafe_function(function, mode) };
+        }
+    }
+}
+
+unsafe extern "C" fn forget(_: sys::napi_env, bell: *mut c_void, _: *mut c_void) {
+    // SAFETY: this is the reference that `new` made, and Node finalizes once.
+    unsafe { Arc::from_raw(bell.cast::<Mutex<Option<Bell>>>()) }.lock().take();
+}
+
+unsafe extern "C" fn call_listener(
+    env: sys::napi_env,
+    listener: sys::napi_value,
+    _: *mut c_void,
+    _: *mut c_void,
+) {
+    if !env.is_null() {
+        // SAFETY: Node passes a live function. The call fails only if JS can no longer run.
+        unsafe { sys::napi_call_function(env, listener, listener, 0, null(), null_mut()) };
+    }
+}
