@@ -1,7 +1,8 @@
+import { ScopeError } from '../errors.js';
 import { HANDLE, hot, NOW, NUMBERS, operands } from '../native/hot.js';
 import { type Native, native } from '../native/load.js';
 import { type Home, inScope, scopeError, UNSHARED } from '../scopes/home.js';
-import { RESTART, type Reading, type Request, SUCCESS, toReading } from './reading.js';
+import { IGNORED, RESTART, type Reading, type Request, SUCCESS, toReading } from './reading.js';
 import type { Circuit } from './store.js';
 
 /** A circuit in memory: this object's own, or one of a scope's. */
@@ -23,9 +24,15 @@ export class NativeCircuit implements Circuit {
     this.#home = home;
   }
 
-  ask(request: Request, subject: number, ms: number): Reading {
+  ask(request: Request, subject: number, ms: number): Reading | undefined {
     if (this.#healthy !== undefined && request <= SUCCESS) return this.#healthy;
-    return this.#askCore(request, subject, ms, false);
+    try {
+      return this.#askCore(request, subject, ms, false);
+    } catch (error) {
+      // The operation has run, so its caller must get its outcome. The next admission reports the scope's failure.
+      if (request >= SUCCESS && request <= IGNORED && error instanceof ScopeError) return undefined;
+      throw error;
+    }
   }
 
   /** Leaves a change that time or an outcome calls for to the caller. */

@@ -86,7 +86,8 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   take(request?: PermitRequest): TDecision {
     const memory = this.#memory ?? remote('take');
     const key = keyOf(request);
-    return memory.take(key, this.#costs(request?.cost), this.#asker(key), Number.NaN).decision as TDecision;
+    const verdict = memory.take(key, this.#costs(request?.cost), this.#asker(key), Number.NaN);
+    return (this.#waiters?.defer(key, verdict) ?? verdict).decision as TDecision;
   }
 
   /** `take` for every scope. */
@@ -142,7 +143,9 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     request: PermitRequest | undefined,
   ): number | Promise<number> {
     const costs = this.#costs(cost);
-    if (waitMs === undefined && this.#memory !== undefined) return this.#memory.acquire(key, costs, this.#asker(key));
+    if (waitMs === undefined && this.#memory !== undefined && this.#asker(key) === NEWCOMER) {
+      return this.#memory.acquire(key, costs, NEWCOMER);
+    }
     if (waitMs !== undefined && this.acquire !== builtInAcquire) {
       if (request === undefined ? this.acquire() : this.acquire(request)) return 0;
       return this.#queue().join(key, costs, waitMs, scope) ?? 1;
@@ -192,7 +195,11 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   }
 
   #ask(key: Key, costs: Costs, scope: AbortScope): Verdict | Promise<Verdict> {
-    return this.#store.take(key, costs, this.#asker(key), Number.NaN, scope);
+    const asker = this.#asker(key);
+    const answer = this.#store.take(key, costs, asker, Number.NaN, scope);
+    if (asker === NEWCOMER) return answer;
+    const defer = (verdict: Verdict): Verdict => this.#queue().defer(key, verdict);
+    return answer instanceof Promise ? answer.then(defer) : defer(answer);
   }
 
   #queue(): Waiters {

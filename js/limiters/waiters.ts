@@ -29,6 +29,8 @@ interface Lane {
   readonly key: Key;
   first: Waiter | undefined;
   timer: Timer;
+  /** When its first waiter expects a permit, in epoch milliseconds. */
+  dueAt: number;
   /** A remote store has yet to answer. */
   isAsking: boolean;
   /** The limiter changed meanwhile, so a refusal may be outdated. */
@@ -56,6 +58,14 @@ export class Waiters {
 
   has(key: Key): boolean {
     return this.#lanes.size > 0 && this.#lanes.has(key);
+  }
+
+  /** Lengthens a refusal's wait to that of the key's first waiter, which the limiter knows nothing of. */
+  defer(key: Key, verdict: Verdict): Verdict {
+    const lane = verdict.decision.allowed ? undefined : this.#lanes.get(key);
+    if (lane === undefined) return verdict;
+    const retryAfterMs = Math.max(verdict.decision.retryAfterMs, lane.dueAt - Date.now());
+    return { ...verdict, decision: { ...verdict.decision, retryAfterMs } };
   }
 
   /** Resolves with 0 for a permit, or with how long to stay away. `undefined` if the queue turns the caller away. */
@@ -88,7 +98,15 @@ export class Waiters {
   }
 
   #newLane(key: Key): Lane {
-    return { id: ++this.#lastLaneId, key, first: undefined, timer: undefined, isAsking: false, isWoken: false };
+    return {
+      id: ++this.#lastLaneId,
+      key,
+      first: undefined,
+      timer: undefined,
+      dueAt: 0,
+      isAsking: false,
+      isWoken: false,
+    };
   }
 
   #serve(lane: Lane): void {
@@ -132,6 +150,7 @@ export class Waiters {
     while (lane.first === first) {
       const late = this.#queue.postpone(lane.id, recheckMs, now);
       if (late === null) {
+        lane.dueAt = now + decision.retryAfterMs;
         lane.timer = startTimer(() => this.#serve(lane), Math.min(recheckMs, this.#maxSleepMs));
         return;
       }

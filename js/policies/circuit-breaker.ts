@@ -215,13 +215,17 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     if (reading === undefined || (reading.state === seen && reading.before === seen)) return reading;
     const { state, before } = reading;
     this.#lastSeen = state;
-    const lengthened = state === 'open' && before !== 'open' ? this.#applyBackoff(reading, call) : undefined;
-    if (before !== seen) {
-      if (this.#scope !== undefined) this.#announce(seen, before, call);
-      else if (before === 'halfOpen' && request <= ADMIT) this.#announce('open', before, call);
+    try {
+      const lengthened = state === 'open' && before !== 'open' ? this.#applyBackoff(reading, call) : undefined;
+      return lengthened instanceof Promise ? lengthened : reading;
+    } finally {
+      // The state has changed even if the user's backoff throws.
+      if (before !== seen) {
+        if (this.#scope !== undefined) this.#announce(seen, before, call);
+        else if (before === 'halfOpen' && request <= ADMIT) this.#announce('open', before, call);
+      }
+      if (state !== before) this.#announce(before, state, call);
     }
-    if (state !== before) this.#announce(before, state, call);
-    return lengthened instanceof Promise ? lengthened : reading;
   }
 
   #applyBackoff({ ticket, trips }: Reading, call: Call): Answer {

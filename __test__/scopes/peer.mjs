@@ -1,0 +1,64 @@
+// A process or a worker thread that runs the commands that `peers.mjs` sends it.
+import { parentPort } from 'node:worker_threads';
+import * as polly from 'polly-native';
+
+let scope;
+let subject;
+let clock = Number.NaN;
+let served = 0;
+const changes = [];
+
+const commands = {
+  openScope(options) {
+    const Scope = options.directory ? polly.HostScope : polly.ProcessScope;
+    scope = new Scope({ ...options, [Symbol.for('polly-native.testClock')]: () => clock });
+  },
+  /** Until then, it follows the machine's. */
+  setClock(now) {
+    clock = now;
+  },
+  create(className, options) {
+    subject = new polly[className]({ ...options, scope });
+    subject.onStateChange?.(({ toState }) => changes.push(toState));
+  },
+  call: (method, ...args) => subject[method](...args),
+  changes: () => changes,
+  drain(request) {
+    let granted = 0;
+    while (subject.acquire(request)) granted++;
+    return granted;
+  },
+  /** Keeps so many callers waiting for good. */
+  keepWaiting(callers, request) {
+    for (let caller = 0; caller < callers; caller++) {
+      (async () => {
+        while (await subject.waitForPermit(0, request)) served++;
+      })();
+    }
+  },
+  /** Takes every permit that it can without waiting, for good. */
+  keepTaking() {
+    served += commands.drain();
+    setTimeout(commands.keepTaking, 1);
+  },
+  served: () => served,
+  /** Gives the name of the error that the call ends with. */
+  fail: () => subject.execute(() => Promise.reject(new RangeError('down'))).catch((error) => error.name),
+  /** Makes calls that never end, and counts those admitted. */
+  async hang(callers) {
+    const hang = () =>
+      new Promise((resolve) => subject.execute(() => new Promise(() => resolve(1))).catch(() => resolve(0)));
+    return (await Promise.all(Array.from({ length: callers }, hang))).filter(Boolean).length;
+  },
+};
+
+const reply = (message) => (parentPort ? parentPort.postMessage(message) : process.send(message));
+
+(parentPort ?? process).on('message', async ({ command, args }) => {
+  try {
+    reply({ result: await commands[command](...args) });
+  } catch (error) {
+    reply({ error: error.stack });
+  }
+});
+process.on('disconnect', () => process.exit());
