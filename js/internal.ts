@@ -23,6 +23,9 @@ export const WAITING: unique symbol = Symbol('waiting');
 /** The circuit behind a `MemoryStateStore`. */
 export const CIRCUIT: unique symbol = Symbol('circuit');
 
+/** Marks an error that says nothing about a dependency, so that no breaker counts it. */
+export const BLAMELESS: unique symbol = Symbol('blameless');
+
 export const OPEN_LIMITER: unique symbol = Symbol('openLimiter');
 export const OPEN_CIRCUIT: unique symbol = Symbol('openCircuit');
 

@@ -26,7 +26,7 @@ import { Call, type Next } from '../call/call.js';
 import { ignore, toError } from '../call/thrown.js';
 import { CircuitOpenError } from '../errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
-import { CIRCUIT, IS_IDLE, OUTCOMES, PARTS, RUN } from '../internal.js';
+import { BLAMELESS, CIRCUIT, IS_IDLE, OUTCOMES, PARTS, RUN } from '../internal.js';
 import type { BackoffStrategy } from '../retry/backoff.js';
 import type { Scope } from '../scopes/scope.js';
 import { readFunction, readOptions, requireMethods } from '../settings.js';
@@ -181,7 +181,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     let rethrown = thrown;
     try {
       const error = toError(thrown);
-      if (this.#shouldHandle === undefined || this.#shouldHandle(error)) failure = error;
+      if (!(BLAMELESS in error) && (this.#shouldHandle === undefined || this.#shouldHandle(error))) failure = error;
     } catch (fromPredicate) {
       rethrown = fromPredicate;
     }

@@ -1,0 +1,86 @@
+import { Call, type Next } from '../../call/call.js';
+import { callQuietly } from '../../call/thrown.js';
+import { PolicyError } from '../../errors.js';
+import { runLayer } from '../../policies/base.js';
+import { AT_LEAST_ZERO, readFlag, readFunction, readKey, readNumber, readOptions } from '../../settings.js';
+import type { Policy } from '../../types.js';
+import { readLimiter } from '../parts.js';
+import { release } from './failures.js';
+import { type FetchOptions, readPart, readTimeLimit } from './options.js';
+import { createPipeline } from './pipeline.js';
+import { type FetchInput, type Outgoing, originOf, toOutgoing } from './request.js';
+import { Sender } from './sender.js';
+
+export interface ResilientFetch {
+  (input: string | URL | Request, init?: RequestInit): Promise<Response>;
+  /** The pipeline behind every call, to listen to, to instrument or to put in a health report. */
+  readonly policy: Policy<Response>;
+}
+
+/** A `fetch` with timeouts, retries of what is safe to retry, and a breaker and a bulkhead for each origin. */
+export function createFetch(options?: FetchOptions): ResilientFetch {
+  const given = readOptions(options);
+  const name = readKey('name', given.name) || 'fetch';
+  const addsKey = readFlag(given.idempotencyKey);
+  const hasOwnPolicy = given.policy != null;
+  const original = globalThis.fetch;
+  // Looked up late for the sake of mocks, but never so that a client which replaced the global calls itself.
+  const fetch: typeof original =
+    readFunction('fetch', given.fetch) ??
+    ((input, init) => (globalThis.fetch === resilientFetch ? original : globalThis.fetch)(input, init));
+  const sender = new Sender({
+    name,
+    fetch,
+    bodyTimeoutMs: readTimeLimit('bodyTimeoutMs', given.bodyTimeoutMs, 0),
+    limiter: readLimiter(given.limiter),
+    maxPauseMs: readNumber('maxHintMs', readPart('retry', given.retry)?.maxHintMs, AT_LEAST_ZERO, 60_000),
+  });
+  const policy = createPipeline(name, given, sender);
+
+  function run(attempt: Next, { signal }: Outgoing, origin: string): Promise<Response> {
+    const call = Call.begin({ signal, operationKey: origin });
+    return runLayer(policy as Policy, attempt, call, Date.now(), true) as Promise<Response>;
+  }
+
+  /** A user's policy knows neither which requests may be sent again nor that a response must be released. */
+  async function runUnderOwnPolicy(outgoing: Outgoing, origin: string): Promise<Response> {
+    const attempts: Promise<Response>[] = [];
+    let cause: unknown;
+    const attempt: Next = ({ scope }) => {
+      if (attempts.length > 0 && !outgoing.isRepeatable) {
+        const message = 'The request is not sent again: it is not idempotent, or its body is a stream';
+        return Promise.reject(new PolicyError(message, name, { cause }));
+      }
+      const sending = sender.send(outgoing, scope);
+      attempts.push(sending);
+      sending.catch((error) => {
+        cause = error;
+      });
+      return sending;
+    };
+    let result: Response | undefined;
+    try {
+      result = await run(attempt, outgoing, origin);
+      return result;
+    } finally {
+      const releaseUnused = (response: Response): unknown => response.body !== result?.body && release(response);
+      for (const sending of attempts) callQuietly(() => sending.then(releaseUnused), undefined);
+    }
+  }
+
+  async function resilientFetch(input: FetchInput, init?: RequestInit): Promise<Response> {
+    const origin = originOf(input);
+    if (origin === undefined) return fetch(input, init);
+    const outgoing = toOutgoing(input, init, addsKey);
+    if (outgoing.pendingBody !== undefined) outgoing.init.body = await outgoing.pendingBody;
+    try {
+      if (hasOwnPolicy) return await runUnderOwnPolicy(outgoing, origin);
+      return await run(({ scope }) => sender.send(outgoing, scope), outgoing, origin);
+    } catch (error) {
+      // A retry wraps a reason that is not an error.
+      throw outgoing.signal?.aborted ? outgoing.signal.reason : error;
+    }
+  }
+
+  return Object.defineProperty(resilientFetch, 'policy', { value: policy, enumerable: true }) as ResilientFetch;
+}

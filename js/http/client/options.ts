@@ -1,0 +1,58 @@
+import type { CircuitBreakerPolicyOptions } from '../../breaker/options.js';
+import type { Limiter } from '../../limiters/limiter.js';
+import type { BulkheadPolicyOptions } from '../../policies/bulkhead.js';
+import type { RetryPolicyOptions } from '../../policies/retry.js';
+import type { RetryBudget } from '../../retry/budget.js';
+import type { Scope } from '../../scopes/scope.js';
+import { AT_LEAST_ZERO, readFlag, readNumber, requireObject } from '../../settings.js';
+import type { IPolicy } from '../../types.js';
+
+interface FetchRetryOptions extends Omit<RetryPolicyOptions<Response>, 'name' | 'budget' | 'maxDuration'> {
+  /** Default: a `RetryBudget` for each origin. */
+  budget?: RetryBudget | false | undefined;
+}
+
+export interface FetchOptions {
+  /** Begins the name of each policy. Clients of one name share their circuits in a `scope`. Default `'fetch'`. */
+  name?: string | undefined;
+  /** For the whole call, waits included, until the headers arrive. Default 30000; 0 means no limit. */
+  timeoutMs?: number | undefined;
+  /** For each attempt, until the headers arrive. Default 10000; 0 means no limit. */
+  attemptTimeoutMs?: number | undefined;
+  /** From the headers until the body has been read. Default 0: no limit. */
+  bodyTimeoutMs?: number | undefined;
+  /** Default: 3 retries from 2 s with jitter, honouring `Retry-After` up to `maxHintMs`. */
+  retry?: FetchRetryOptions | boolean | undefined;
+  /** For each origin. Default: opens for 5 s when 10% of at least 100 calls in 30 s have failed, and then probes once. */
+  breaker?: Omit<CircuitBreakerPolicyOptions<Response>, 'name' | 'scope' | 'stateStore'> | boolean | undefined;
+  /** For each origin. Default: 1000 calls at once, and no queue. */
+  bulkhead?: Omit<BulkheadPolicyOptions, 'name'> | boolean | undefined;
+  /** Origins whose policies are kept at most. Default 1000. */
+  maxOrigins?: number | undefined;
+  /** Each attempt waits for a permit from it, and a 429 pauses it. */
+  limiter?: Limiter | undefined;
+  /** Shares each origin's circuit. */
+  scope?: Scope | undefined;
+  /** Runs around everything else. The call's `operationKey` is the origin. */
+  policy?: IPolicy<Response> | undefined;
+  /** Gives each POST or PATCH that has no `Idempotency-Key` a random one, so that it can be retried. */
+  idempotencyKey?: boolean | undefined;
+  /** Default: the global `fetch`, as it is at each call. */
+  fetch?: typeof fetch | undefined;
+}
+
+/** @internal `Infinity` for no limit. */
+export function readTimeLimit(option: string, value: unknown, fallback: number): number {
+  return (value !== false && readNumber(option, value, AT_LEAST_ZERO, fallback)) || Number.POSITIVE_INFINITY;
+}
+
+/** @internal The options of a part of the pipeline, or `undefined` if it is turned off. */
+export function readPart<T extends object>(option: string, value: T | boolean | undefined): Partial<T> | undefined {
+  // An empty variable in the environment must not turn a protection off.
+  if (value == null || (value as unknown) === '') return {};
+  if (typeof value === 'boolean' || typeof value === 'string') {
+    if (!readFlag(value)) return undefined;
+    if (/^\s*(true|1|yes|on)\s*$/i.test(String(value))) return {};
+  }
+  return { ...requireObject(option, value as T) };
+}

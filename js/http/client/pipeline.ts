@@ -1,0 +1,109 @@
+// The standard pipeline. Its defaults are those of .NET's, less the retry of a POST and with a cap on `Retry-After`.
+import { callQuietly } from '../../call/thrown.js';
+import { BulkheadPolicy } from '../../policies/bulkhead.js';
+import { CachePolicy } from '../../policies/cache.js';
+import { CircuitBreakerPolicy } from '../../policies/circuit-breaker.js';
+import { KeyedPolicy } from '../../policies/keyed.js';
+import { RateLimiterPolicy } from '../../policies/rate-limiter.js';
+import { RetryPolicy } from '../../policies/retry.js';
+import { TimeoutPolicy } from '../../policies/timeout.js';
+import { pipeline } from '../../policies/wrap.js';
+import { ExponentialBackoffWithJitter } from '../../retry/backoff.js';
+import { RetryBudget } from '../../retry/budget.js';
+import { readScope, type Scope } from '../../scopes/scope.js';
+import { COUNT, readFunction, readNumber, requireMethods } from '../../settings.js';
+import type { IPolicy, Policy } from '../../types.js';
+import { partsOf } from '../parts.js';
+import { isTransient, release, retryAfterMs } from './failures.js';
+import { type FetchOptions, readPart, readTimeLimit } from './options.js';
+import type { Sender } from './sender.js';
+
+type Part<Name extends keyof FetchOptions> = Extract<FetchOptions[Name], object>;
+
+function createRetry(name: string, given: Part<'retry'>, { faults, finals }: Sender): RetryPolicy<Response> {
+  const shouldRetryError = readFunction('shouldRetryError', given.shouldRetryError);
+  const shouldRetryResult = readFunction('shouldRetryResult', given.shouldRetryResult) ?? isTransient;
+  const delayHint = readFunction('delayHint', given.delayHint);
+  const onDiscard = readFunction('onDiscard', given.onDiscard);
+  return new RetryPolicy<Response>({
+    ...given,
+    name,
+    backoff: given.backoff ?? new ExponentialBackoffWithJitter({ jitter: 'decorrelatedV2', initialDelay: 2000 }),
+    budget: given.budget === false ? undefined : (given.budget ?? new RetryBudget()),
+    shouldRetryError: (error) => faults.has(error) && !finals.has(error) && (shouldRetryError?.(error) ?? true),
+    shouldRetryResult: (response) => shouldRetryResult(response) && !finals.has(response),
+    delayHint: (attempt) => delayHint?.(attempt) ?? (attempt.result && retryAfterMs(attempt.result)),
+    onDiscard(response) {
+      callQuietly(onDiscard, response);
+      return release(response);
+    },
+  });
+}
+
+function createBreaker(
+  name: string,
+  given: Part<'breaker'>,
+  { faults }: Sender,
+  scope: Scope | undefined,
+  longestAttemptMs: number,
+): CircuitBreakerPolicy<Response> {
+  const shouldHandle = readFunction('shouldHandle', given.shouldHandle);
+  return new CircuitBreakerPolicy<Response>({
+    ...given,
+    name,
+    scope,
+    failureRate: given.failureRate ?? { threshold: 0.1, minimumCalls: 100 },
+    breakDuration: given.breakDuration ?? 5000,
+    halfOpenMaxCalls: given.halfOpenMaxCalls ?? 1,
+    // A probe is not lost while its attempt may still be running.
+    probeTimeoutMs: given.probeTimeoutMs ?? (Number.isFinite(longestAttemptMs) ? longestAttemptMs + 1000 : undefined),
+    shouldHandle: (error) => faults.has(error) && (shouldHandle?.(error) ?? true),
+    shouldHandleResult: given.shouldHandleResult ?? isTransient,
+  });
+}
+
+function hasCache(part: object): boolean {
+  return part instanceof CachePolicy || partsOf(part).some(hasCache);
+}
+
+function readOwnPolicy(policy: IPolicy<Response> | undefined): IPolicy<Response> | undefined {
+  if (policy == null) return undefined;
+  if (!hasCache(requireMethods('policy', policy, 'execute'))) return policy;
+  throw new TypeError('policy cannot hold a CachePolicy, since a Response is read only once. Cache what you parse.');
+}
+
+export function createPipeline(name: string, options: FetchOptions, sender: Sender): Policy<Response> {
+  const timeoutMs = readTimeLimit('timeoutMs', options.timeoutMs, 30_000);
+  const attemptMs = readTimeLimit('attemptTimeoutMs', options.attemptTimeoutMs, 10_000);
+  const maxKeys = readNumber('maxOrigins', options.maxOrigins, COUNT, 1000);
+  const sharedScope = readScope(options.scope);
+  const bulkhead = readPart('bulkhead', options.bulkhead);
+  const retry = readPart('retry', options.retry);
+  const breaker = readPart('breaker', options.breaker);
+
+  const partsFor = (origin: string, scope: Scope | undefined): IPolicy<Response>[] =>
+    [
+      bulkhead &&
+        new BulkheadPolicy<Response>({
+          ...bulkhead,
+          name: `${name}.bulkhead ${origin}`,
+          maxConcurrent: bulkhead.maxConcurrent ?? 1000,
+        }),
+      retry && createRetry(`${name}.retry`, retry, sender),
+      breaker && createBreaker(`${name}.breaker ${origin}`, breaker, sender, scope, Math.min(attemptMs, timeoutMs)),
+    ].filter((part) => part !== undefined);
+  // Making a set now reports a bad option here, and not at the first call.
+  const isPerOrigin = partsFor('', undefined).length > 0;
+  const create = (origin: string): IPolicy<Response> => pipeline(...partsFor(origin, sharedScope));
+
+  const { limiter: strategy } = options;
+  const layers = [
+    readOwnPolicy(options.policy),
+    new TimeoutPolicy<Response>({ name: `${name}.timeout`, timeoutMs, budget: true }),
+    isPerOrigin && new KeyedPolicy<Response>({ name, create, maxKeys }),
+    // Inside the breaker, so that an open circuit neither waits for a permit nor spends one.
+    strategy && new RateLimiterPolicy<Response>({ name: `${name}.limiter`, strategy, waitForPermit: true }),
+    new TimeoutPolicy<Response>({ name: `${name}.attempt`, timeoutMs: attemptMs }),
+  ];
+  return pipeline(...layers.filter(Boolean)) as Policy<Response>;
+}

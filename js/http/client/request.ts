@@ -1,0 +1,97 @@
+// Takes down `fetch`'s arguments, so that each attempt sends what they held at the call.
+import { types } from 'node:util';
+import { readSignal, requireObject } from '../../settings.js';
+
+export type FetchInput = Parameters<typeof fetch>[0];
+type Body = NonNullable<RequestInit['body']>;
+
+const IDEMPOTENT_METHOD = /^(GET|HEAD|OPTIONS|TRACE|PUT|DELETE)$/i;
+const KEY_FIELD = 'idempotency-key';
+/** Stands for the origin of a relative URL, which only a `fetch` with a base of its own can send. */
+const NO_ORIGIN = '(relative)';
+
+export interface Outgoing {
+  readonly input: string | Request;
+  readonly init: RequestInit;
+  readonly signal: AbortSignal | undefined;
+  /** Whether it is both safe and possible to send it again. */
+  readonly isRepeatable: boolean;
+  /** A `Request`'s body, which replaces `init.body` once it has been read. */
+  readonly pendingBody: Promise<Blob> | undefined;
+}
+
+/** Goes by shape, since another `fetch` has its own class. */
+function isRequest(input: FetchInput): input is Request {
+  return typeof (input as Request | undefined)?.url === 'string';
+}
+
+/** `undefined` for a URL that no server answers, such as one of `data:`. */
+export function originOf(input: FetchInput): string | undefined {
+  try {
+    const { protocol, origin } = new URL(isRequest(input) ? input.url : input);
+    return protocol === 'https:' || protocol === 'http:' ? origin : undefined;
+  } catch {
+    return NO_ORIGIN;
+  }
+}
+
+function isStream(body: Body): boolean {
+  return typeof body === 'object' && (Symbol.asyncIterator in body || 'getReader' in body || 'pipe' in body);
+}
+
+/** The caller is free to change a body as soon as `fetch` has returned. */
+function copyOf(body: Body): Body {
+  if (typeof body === 'string') return body;
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
+  if (types.isArrayBuffer(body)) return body.slice(0);
+  if (body instanceof URLSearchParams) return new URLSearchParams(body);
+  if (!(body instanceof FormData)) return body;
+  const form = new FormData();
+  for (const [name, value] of body) form.append(name, value);
+  return form;
+}
+
+/**
+ * Uses up a request's body, unless it was made from a stream, which may have no end. Only the constructor tells the
+ * two apart: the standard has it refuse a stream in `no-cors` mode.
+ */
+function readUnlessStream(request: Request): Promise<Blob> | undefined {
+  try {
+    const copy = new (request.constructor as typeof Request)(request, { method: 'POST', mode: 'no-cors' });
+    // A slice has no type, which leaves Content-Type to the request's own headers.
+    return copy.blob().then((blob) => blob.slice());
+  } catch {
+    return undefined;
+  }
+}
+
+export function toOutgoing(input: FetchInput, given: RequestInit | undefined, addsKey: boolean): Outgoing {
+  const request = isRequest(input) ? input : undefined;
+  // Any `init` resets these two of a request.
+  const init: RequestInit = request ? { referrer: request.referrer, referrerPolicy: request.referrerPolicy } : {};
+  if (given != null) {
+    // Inherited members count, as when a `Request` serves as `init`.
+    for (const key in requireObject('init', given)) Reflect.set(init, key, Reflect.get(given, key));
+  }
+  const signal = readSignal(init.signal === undefined ? request?.signal : init.signal);
+
+  let isSafe = IDEMPOTENT_METHOD.test(init.method ?? request?.method ?? 'GET');
+  const fields = init.headers ?? request?.headers;
+  if (fields !== undefined || (addsKey && !isSafe)) {
+    const headers = new Headers(fields);
+    if (addsKey && !isSafe && !headers.get(KEY_FIELD)) headers.set(KEY_FIELD, crypto.randomUUID());
+    isSafe ||= Boolean(headers.get(KEY_FIELD));
+    init.headers = headers;
+  }
+
+  let isRepeatable = isSafe;
+  let pendingBody: Promise<Blob> | undefined;
+  if (init.body != null) {
+    isRepeatable &&= !isStream(init.body);
+    init.body = copyOf(init.body);
+  } else if (isSafe && request?.body) {
+    pendingBody = readUnlessStream(request);
+    isRepeatable = pendingBody !== undefined;
+  }
+  return { input: request ?? String(input), init, signal, isRepeatable, pendingBody };
+}

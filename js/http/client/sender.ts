@@ -1,0 +1,100 @@
+// The operation at the centre of a client's pipeline: one attempt at a request.
+import { finished } from 'node:stream';
+import type { AbortScope } from '../../call/abort-scope.js';
+import { callQuietly, ignore, toError } from '../../call/thrown.js';
+import { startTimer, stopTimer } from '../../call/timer.js';
+import { TimeoutError } from '../../errors.js';
+import type { Limiter } from '../../limiters/limiter.js';
+import { isNetworkError, release, retryAfterMs } from './failures.js';
+import type { Outgoing } from './request.js';
+
+/** After a 429 that does not say how long to stay away. */
+const DEFAULT_PAUSE_MS = 1000;
+
+/** A request's signal stops following its source once the request is collected, so its body keeps it. */
+const requestsByBody = new WeakMap<object, Request>();
+
+export interface SenderSettings {
+  readonly name: string;
+  readonly fetch: typeof fetch;
+  readonly bodyTimeoutMs: number;
+  readonly limiter: Limiter | undefined;
+  readonly maxPauseMs: number;
+}
+
+/** A policy's predicates see only an outcome, so what the sender knows of it is kept beside it. */
+export class Sender {
+  /** Errors that count against the server. */
+  readonly faults = new WeakSet<Error>();
+  /** Outcomes of requests that must not be sent again. */
+  readonly finals = new WeakSet<Error | Response>();
+  readonly #settings: SenderSettings;
+
+  constructor(settings: SenderSettings) {
+    this.#settings = settings;
+  }
+
+  /** Rejects as soon as `outer` aborts, even if the `fetch` ignores its signal. */
+  send(outgoing: Outgoing, outer: AbortScope): Promise<Response> {
+    if (outer.aborted) return Promise.reject(outer.reason);
+    const { fetch, bodyTimeoutMs } = this.#settings;
+    const scope = bodyTimeoutMs === Number.POSITIVE_INFINITY ? outer : outer.child();
+    const sentAt = Date.now();
+    return new Promise((resolve, reject) => {
+      const fail = (thrown: unknown, isFault: boolean): void => {
+        outer.removeListener(onAbort);
+        const error = isFault ? toError(thrown) : thrown;
+        if (isFault) this.faults.add(error as Error);
+        if (isFault && !outgoing.isRepeatable) this.finals.add(error as Error);
+        reject(error);
+      };
+      const onAbort = (): void => {
+        const { reason } = outer;
+        // A budget that was mostly spent in our own queues says nothing about the server.
+        const wasSlow = reason instanceof TimeoutError && Date.now() - sentAt >= reason.timeoutMs / 2;
+        fail(reason, wasSlow && outgoing.signal?.aborted !== true);
+      };
+      const onResponse = (response: Response): void => {
+        if (outer.aborted) {
+          callQuietly(release, response);
+          return;
+        }
+        outer.removeListener(onAbort);
+        this.#receive(response, outgoing, scope);
+        resolve(response);
+      };
+      const onError = (thrown: unknown): void => {
+        if (!outer.aborted) fail(thrown, isNetworkError(toError(thrown)));
+      };
+      outer.addListener(onAbort);
+      try {
+        const sending = fetch(outgoing.input, { ...outgoing.init, signal: scope.signal });
+        Promise.resolve(sending).then(onResponse, onError).catch(reject);
+      } catch (thrown) {
+        onError(thrown);
+      }
+    });
+  }
+
+  #receive(response: Response, { input, isRepeatable }: Outgoing, scope: AbortScope): void {
+    const { limiter, maxPauseMs, bodyTimeoutMs } = this.#settings;
+    if (response.status === 429) {
+      // A scope that cannot be reached says so itself, and the caller still gets its response.
+      limiter?.pause(Math.min(retryAfterMs(response) ?? DEFAULT_PAUSE_MS, maxPauseMs)).catch(ignore);
+    }
+    if (!isRepeatable) this.finals.add(response);
+    if (typeof input !== 'string' && response.body) requestsByBody.set(response.body, input);
+    if (bodyTimeoutMs !== Number.POSITIVE_INFINITY && response.body) this.#limitBody(response.body, scope);
+  }
+
+  #limitBody(body: ReadableStream, scope: AbortScope): void {
+    const { name, bodyTimeoutMs } = this.#settings;
+    const startedAt = Date.now();
+    const abort = (): void => scope.abort(new TimeoutError(`${name}.body`, bodyTimeoutMs, Date.now() - startedAt));
+    const timer = startTimer(abort, bodyTimeoutMs);
+    // A body that nobody reads never ends, and must not hold the process.
+    (timer as Partial<NodeJS.Timeout>).unref?.();
+    // It watches a web stream too, without locking it.
+    finished(body as unknown as NodeJS.ReadableStream, () => stopTimer(timer));
+  }
+}

@@ -1,0 +1,12 @@
+export { createFetch, type ResilientFetch } from './client/fetch.js';
+export type { FetchOptions } from './client/options.js';
+export {
+  checkHealth,
+  type DependencyHealth,
+  type HealthOptions,
+  type HealthReport,
+  type HealthStatus,
+} from './health.js';
+export { createHonoMiddleware } from './server/hono.js';
+export { createFastifyHook, createMiddleware } from './server/node.js';
+export type { MiddlewareOptions } from './server/options.js';

@@ -1,0 +1,105 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { toError } from '../../call/thrown.js';
+import { type Exchange, Gate } from './gate.js';
+import { NodeExchange } from './node-exchange.js';
+import type { MiddlewareOptions } from './options.js';
+
+/** What nginx logs for a client that left. Hono wants a response even then. */
+const CLIENT_CLOSED_REQUEST = 499;
+
+interface HonoContextLike {
+  readonly env: unknown;
+  readonly req: {
+    readonly raw: Request;
+    readonly method: string;
+    readonly path: string;
+    header(name: string): string | undefined;
+  };
+  readonly res: Response;
+  header(name: string, value: string, options?: { append?: boolean }): void;
+}
+
+/** Left out of the public type, since Hono's own signature takes only the statuses that it lists. */
+interface Responder {
+  body(text: string, status: number): Response;
+}
+
+interface NodeBindings {
+  readonly incoming?: IncomingMessage;
+  readonly outgoing?: ServerResponse;
+  readonly server?: NodeBindings;
+}
+
+/** Without `@hono/node-server`, as in `app.request()`, there is no address, and the exchange ends with the handler. */
+class HonoExchange implements Exchange {
+  readonly fields: [string, string][] = [];
+  readonly #context: HonoContextLike;
+  readonly #node: NodeExchange | undefined;
+  handled: ((status: number | undefined) => void) | undefined;
+
+  constructor(context: HonoContextLike) {
+    const env = context.env as NodeBindings | undefined;
+    const { incoming, outgoing } = env?.server ?? env ?? {};
+    this.#context = context;
+    this.#node = incoming && outgoing && new NodeExchange(incoming, outgoing);
+  }
+
+  get peerAddress(): string | undefined {
+    return this.#node?.peerAddress;
+  }
+
+  get forwardedFor(): string | undefined {
+    return this.#context.req.header('x-forwarded-for');
+  }
+
+  appendField(name: string, value: string): void {
+    this.fields.push([name, value]);
+  }
+
+  whenOver(callback: (status: number | undefined) => void): void {
+    if (this.#node !== undefined) {
+      this.#node.whenOver(callback);
+      return;
+    }
+    const { signal } = this.#context.req.raw;
+    const onAbort = (): void => this.handled?.(undefined);
+    this.handled = (status) => {
+      this.handled = undefined;
+      signal.removeEventListener('abort', onAbort);
+      callback(status);
+    };
+    if (signal.aborted) onAbort();
+    else signal.addEventListener('abort', onAbort);
+  }
+}
+
+/** Middleware for Hono. Its callbacks get the context. */
+export function createHonoMiddleware<TContext extends HonoContextLike = HonoContextLike>(
+  options: MiddlewareOptions<TContext>,
+): (context: NoInfer<TContext>, next: () => Promise<void>) => Promise<undefined> {
+  const gate = new Gate(options);
+  return async (context, next) => {
+    const exchange = new HonoExchange(context);
+    const answer = (response: Response): void => void Reflect.set(context, 'res', response);
+    let status = 500;
+    try {
+      const pending = gate.admit(context, exchange);
+      const admission = pending instanceof Promise ? await pending : pending;
+      if (admission === undefined) await next();
+      else if (admission === 'gone') answer(new Response(null, { status: CLIENT_CLOSED_REQUEST }));
+      else {
+        for (const [name, value] of Object.entries(admission.fields)) context.header(name, value);
+        // The context's own method keeps the fields that earlier middleware has set.
+        answer((context as unknown as Responder).body(admission.body, admission.status));
+      }
+      status = context.res.status;
+    } catch (thrown) {
+      // Hono hands only errors to `onError`.
+      throw toError(thrown);
+    } finally {
+      exchange.handled?.(status);
+    }
+    // Only now, since a handler that returns a `Response` of its own drops what was set before.
+    for (const [name, value] of exchange.fields) context.header(name, value, { append: true });
+  };
+}

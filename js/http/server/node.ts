@@ -1,0 +1,79 @@
+// The adapters of the frameworks that hand over Node's own request and response.
+import { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import { toError } from '../../call/thrown.js';
+import { type Admission, Gate, type Refusal } from './gate.js';
+import { NodeExchange } from './node-exchange.js';
+import type { MiddlewareOptions } from './options.js';
+
+interface FastifyRequestLike {
+  readonly raw: object;
+  readonly headers: IncomingHttpHeaders;
+  readonly method: string;
+  readonly url: string;
+  readonly ip: string;
+}
+
+interface FastifyReplyLike {
+  readonly raw: object;
+}
+
+/** What is used of a reply. The public type leaves it out, since each route's schema narrows these methods. */
+interface Reply extends FastifyReplyLike {
+  code(status: number): Reply;
+  headers(fields: Record<string, string>): Reply;
+  send(body: string): unknown;
+}
+
+function send(response: ServerResponse, status: number, fields: Refusal['fields'], body: string | undefined): void {
+  // Something else may have answered while the request waited.
+  if (response.headersSent) return;
+  response.statusCode = status;
+  for (const [name, value] of Object.entries(fields)) response.setHeader(name, value);
+  response.end(body);
+}
+
+/**
+ * Middleware for Express and `node:http`. An error, such as one from `keyGenerator`, goes to `next`; if that takes no
+ * argument, the request gets a 500 instead.
+ */
+export function createMiddleware<TRequest extends IncomingMessage = IncomingMessage>(
+  options: MiddlewareOptions<TRequest>,
+): (request: TRequest, response: ServerResponse, next: (error?: Error) => void) => void {
+  const gate = new Gate(options);
+  return (request, response, next) => {
+    const act = (admission: Admission): void => {
+      if (admission === undefined) next();
+      else if (admission !== 'gone') send(response, admission.status, admission.fields, admission.body);
+    };
+    const fail = (thrown: unknown): void => {
+      if (next.length > 0) next(toError(thrown));
+      else {
+        // Such a `next` would serve the request unlimited.
+        process.emitWarning(toError(thrown));
+        send(response, 500, {}, STATUS_CODES[500]);
+      }
+    };
+    const admission = gate.admit(request, new NodeExchange(request, response));
+    if (admission instanceof Promise) admission.then(act, fail);
+    else act(admission);
+  };
+}
+
+/** A hook for Fastify's `onRequest`, or for a later stage such as `preHandler`. */
+export function createFastifyHook<TRequest extends { readonly raw: object } = FastifyRequestLike>(
+  options: MiddlewareOptions<TRequest>,
+): (request: NoInfer<TRequest>, reply: FastifyReplyLike, done: (error?: Error) => void) => void {
+  const gate = new Gate(options);
+  return (request, reply, done) => {
+    const response = reply.raw as ServerResponse;
+    const act = (admission: Admission): void => {
+      if (admission === undefined) done();
+      else if (admission !== 'gone' && !response.headersSent) {
+        (reply as Reply).code(admission.status).headers(admission.fields).send(admission.body);
+      }
+    };
+    const admission = gate.admit(request, new NodeExchange(request.raw as IncomingMessage, response));
+    if (admission instanceof Promise) admission.then(act, (thrown) => done(toError(thrown)));
+    else act(admission);
+  };
+}

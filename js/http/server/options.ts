@@ -1,0 +1,24 @@
+import type { Limiter } from '../../limiters/limiter.js';
+import type { Cost, IPolicy } from '../../types.js';
+
+type RequestKey = string | number | null | undefined;
+
+/** It needs a `limiter`, a `policy` or both. `TRequest` is the framework's request, or Hono's context. */
+export interface MiddlewareOptions<TRequest> {
+  /** A request that it refuses gets a 429. */
+  limiter?: Limiter | undefined;
+  /** Whose quota a request spends. Default, and when it returns nothing: `address`, the client's. */
+  keyGenerator?: ((request: TRequest, address: string) => RequestKey | PromiseLike<RequestKey>) | undefined;
+  /** Default 1. */
+  cost?: Cost | ((request: TRequest) => Cost) | undefined;
+  /** How many proxies of yours add to `X-Forwarded-For`. Default 0: the field is ignored. */
+  trustedProxies?: number | undefined;
+  /** IPv6 addresses that share this many leading bits are one client. Default 56. */
+  ipv6Prefix?: number | undefined;
+  /** Whether to send `RateLimit` and `RateLimit-Policy`. Default true. */
+  headers?: boolean | undefined;
+  /** A bulkhead, a breaker or a pipeline, held until the response ends. A request that it refuses gets a 503. */
+  policy?: IPolicy | undefined;
+  /** The body of a refusal: text, or an object to send as JSON. Default: the status's own text. */
+  refusalBody?: ((request: TRequest, status: 429 | 503) => string | object) | undefined;
+}
