@@ -11,7 +11,7 @@ export class NativeCircuit implements Circuit {
   readonly #handle: number;
   readonly #name: string;
   readonly #home: Home;
-  /** The last reading of an unshared circuit, while the core says that a success could not change it. */
+  /** The last reading, if the core said that neither a call nor its success could change it. */
   #healthy: Reading | undefined;
   #isCrowdedOut = false;
   /** Of an unshared circuit, in epoch milliseconds. */
@@ -25,7 +25,7 @@ export class NativeCircuit implements Circuit {
   }
 
   ask(request: Request, subject: number, ms: number): Reading | undefined {
-    if (this.#healthy !== undefined && request <= SUCCESS) return this.#healthy;
+    if (this.#healthy !== undefined && request <= SUCCESS && this.#isCurrent()) return this.#healthy;
     try {
       return this.#askCore(request, subject, ms, false);
     } catch (error) {
@@ -45,8 +45,16 @@ export class NativeCircuit implements Circuit {
     return inScope(this.#home.name, () => this.#core.snapshot(now));
   }
 
+  #isCurrent(): boolean {
+    if (this.#home === UNSHARED) return true;
+    operands[HANDLE] = this.#handle;
+    hot.isCurrent();
+    return operands[NUMBERS] === 1;
+  }
+
   #askCore(request: Request, subject: number, ms: number, defers: boolean): Reading {
     const now = this.#home.now();
+    this.#healthy = undefined;
     operands[HANDLE] = this.#handle;
     operands[NOW] = now;
     operands[NUMBERS] = request;
@@ -58,15 +66,11 @@ export class NativeCircuit implements Circuit {
     } catch (thrown) {
       throw scopeError(this.#home.name, thrown);
     }
-    if (this.#home !== UNSHARED) {
-      const reading = toReading(operands, NUMBERS, Number.NaN);
-      if ((operands[NUMBERS + 8] === 1) !== this.#isCrowdedOut) this.#toggleCrowdedOut();
-      return reading;
-    }
-    const reading = toReading(operands, NUMBERS, now);
+    const reading = toReading(operands, NUMBERS, this.#home === UNSHARED ? now : Number.NaN);
     const { state, before } = reading;
     if (state !== before || request === RESTART) this.openedAt = state === 'open' ? now : undefined;
     this.#healthy = reading.isHealthy && state === before && !defers ? reading : undefined;
+    if ((operands[NUMBERS + 8] === 1) !== this.#isCrowdedOut) this.#toggleCrowdedOut();
     return reading;
   }
 

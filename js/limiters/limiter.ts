@@ -77,7 +77,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   /** Spends a permit if there is one and nobody waits for it. It throws with a `RedisScope`: use `takeAsync`. */
   acquire(request?: PermitRequest): boolean {
     const memory = this.#memory ?? remote('acquire');
-    if (request === undefined) return memory.acquire(undefined, 1, this.#asker(undefined)) === 0;
+    if (request === undefined && !this.#waiters?.has(undefined)) return memory.acquireOne();
     const key = keyOf(request);
     return memory.acquire(key, this.#costs(request?.cost), this.#asker(key)) === 0;
   }

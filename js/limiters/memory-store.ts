@@ -1,9 +1,10 @@
 import { HANDLE, hot, NOW, NUMBERS, operands } from '../native/hot.js';
 import { type Native, native } from '../native/load.js';
-import { type Home, inScope, scopeError } from '../scopes/home.js';
+import { type Home, inScope, scopeError, UNSHARED } from '../scopes/home.js';
 import { type Costs, costAt } from './costs.js';
+import { Lease } from './lease.js';
 import type { LimiterSpec } from './store.js';
-import { type Asker, toVerdict, type Verdict } from './verdict.js';
+import { type Asker, NEWCOMER, toVerdict, type Verdict } from './verdict.js';
 
 const DEFAULT_MAX_KEYS = 1_000_000;
 const MAX_KEYS = 2 ** 32 - 1;
@@ -17,6 +18,7 @@ export class MemoryLimiterStore {
   readonly #home: Home;
   readonly #limits: number;
   readonly #names: readonly string[] | undefined;
+  readonly #lease: Lease | undefined;
 
   constructor(spec: LimiterSpec, home: Home) {
     const maxKeys = Math.min(spec.maxKeys ?? DEFAULT_MAX_KEYS, MAX_KEYS);
@@ -25,16 +27,32 @@ export class MemoryLimiterStore {
     this.#home = home;
     this.#limits = spec.limits.length;
     this.#names = spec.limitNames;
+    this.#lease = home === UNSHARED && spec.kind === 'tokenBucket' ? new Lease() : undefined;
+  }
+
+  /** For a newcomer with no key and a cost of 1. */
+  acquireOne(): boolean {
+    const lease = this.#lease;
+    if (lease === undefined) return this.acquire(undefined, 1, NEWCOMER) === 0;
+    const now = Date.now();
+    if (lease.covers(now)) return lease.use();
+    this.#endLease();
+    this.#decide(undefined, 1, NEWCOMER, Number.NaN, 0, now);
+    const isGranted = operands[NUMBERS] === 0;
+    lease.renew(this.#handle, now);
+    return isGranted;
   }
 
   /** 0 for a permit, and otherwise how long to stay away. */
   acquire(key: Key, costs: Costs, asker: Asker): number {
-    this.#decide(key, costs, asker, Number.NaN, 0);
+    this.#endLease();
+    this.#decide(key, costs, asker, Number.NaN, 0, this.#home.now());
     return operands[NUMBERS] as number;
   }
 
   take(key: Key, costs: Costs, asker: Asker, since: number): Verdict {
-    this.#decide(key, costs, asker, since, 1);
+    this.#endLease();
+    this.#decide(key, costs, asker, since, 1, this.#home.now());
     return toVerdict(operands, NUMBERS, this.#names);
   }
 
@@ -63,11 +81,19 @@ export class MemoryLimiterStore {
   }
 
   #change(step: (now: number) => void): void {
+    this.#endLease();
     inScope(this.#home.name, () => step(this.#home.now()));
   }
 
-  #decide(key: Key, costs: Costs, asker: Asker, since: number, wantsStandings: 0 | 1): void {
-    operands[NOW] = this.#home.now();
+  /** Before anything else reaches the core. */
+  #endLease(): void {
+    if (this.#lease === undefined) return;
+    const used = this.#lease.end();
+    if (used > 0) this.#decide(undefined, used, NEWCOMER, Number.NaN, 0, this.#lease.startedAt);
+  }
+
+  #decide(key: Key, costs: Costs, asker: Asker, since: number, wantsStandings: 0 | 1, now: number): void {
+    operands[NOW] = now;
     operands[HANDLE] = this.#handle;
     operands[NUMBERS] = asker;
     operands[NUMBERS + 1] = since;

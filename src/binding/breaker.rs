@@ -178,3 +178,10 @@ pub fn ask(Call { handle, now, numbers, .. }: Call) -> Result<()> {
         Ok(())
     })
 }
+
+/// Gives whether the last reading still holds.
+pub fn is_current(Call { handle, numbers, .. }: Call) -> Result<()> {
+    numbers[0] =
+        handles::with(handle, |core: &mut BreakerCore| Ok(core.breaker.is_current()))?.into();
+    Ok(())
+}

@@ -237,3 +237,12 @@ pub fn take(Call { env, handle, now, key, numbers }: Call) -> Result<()> {
     })?;
     report_growth(&env, growth)
 }
+
+/// Gives a lease's permits and its length.
+pub fn lease(Call { handle, now, numbers, .. }: Call) -> Result<()> {
+    let lease = handles::with(handle, |core: &mut LimiterCore| {
+        Ok(core.limiter.lease(core.home.clock(now))?)
+    })?;
+    numbers[..2].copy_from_slice(&[lease.permits, lease.ms]);
+    Ok(())
+}

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut};
 
 use super::error::ScopeError;
 use super::table::{Change, Shape, SharedTable, Stamp, Table};
-use crate::core::breaker::{Circuit, Outcome, Reading, Request, Rules, Snapshot};
+use crate::core::breaker::{Circuit, Reading, Request, Rules, Snapshot};
 
 pub const KIND: &str = "circuitBreaker";
 const MAX_BREAKERS: usize = 4096;
@@ -48,8 +48,8 @@ pub struct Breaker<T> {
 struct Shared<T> {
     table: T,
     name: Vec<u16>,
-    /// The last reading, if it was healthy, and the version of the record that gave it.
-    healthy: Option<(Reading, Stamp)>,
+    /// The version of the record that gave the last reading.
+    stamp: Stamp,
 }
 
 impl<T: SharedTable> Breaker<T> {
@@ -64,7 +64,7 @@ impl<T: SharedTable> Breaker<T> {
         name: &str,
         clock: impl FnMut() -> f64,
     ) -> Result<Self, ScopeError> {
-        let shared = Shared { table, name: name.encode_utf16().collect(), healthy: None };
+        let shared = Shared { table, name: name.encode_utf16().collect(), stamp: Stamp::default() };
         let mut breaker = Self { rules, own: None, shared: Some(shared) };
         breaker.snapshot(clock)?;
         Ok(breaker)
@@ -79,27 +79,23 @@ impl<T: SharedTable> Breaker<T> {
         self.shared.is_some() && self.own.is_some()
     }
 
+    /// Whether no sharer has changed the circuit since the last `answer`. Far cheaper than another.
     #[inline]
+    pub fn is_current(&mut self) -> bool {
+        self.shared.as_mut().is_none_or(|shared| shared.table.is_current(shared.stamp))
+    }
+
     pub fn answer(
         &mut self,
         request: Request,
         defer: bool,
         clock: impl FnMut() -> f64,
     ) -> Result<Reading, ScopeError> {
-        if let Request::Read | Request::Admit | Request::Record { outcome: Outcome::Success, .. } =
-            request
-            && let Some(Shared { table, healthy: Some((reading, stamp)), .. }) = &mut self.shared
-            && table.is_current(*stamp)
-        {
-            return Ok(*reading);
-        }
         let reading = self.with_circuit(clock, |circuit, rules, now| {
             circuit.answer(rules, request, defer, now)
         })?;
         if let Some(shared) = &mut self.shared {
-            let lasts = reading.healthy && self.own.is_none();
-            shared.healthy =
-                lasts.then(|| (Reading { before: reading.state, ..reading }, shared.table.stamp()));
+            shared.stamp = if self.own.is_none() { shared.table.stamp() } else { Stamp::default() };
         }
         Ok(reading)
     }

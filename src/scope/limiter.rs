@@ -5,7 +5,7 @@ mod tests;
 
 use super::error::ScopeError;
 use super::table::{Change, Key, Shape, Table};
-use crate::core::limiter::{Account, Asker, Plan, Settings, Shortfall, Standing, control};
+use crate::core::limiter::{Account, Asker, Lease, Plan, Settings, Shortfall, Standing, control};
 
 pub struct Limiter<T> {
     plan: Plan,
@@ -104,6 +104,11 @@ impl<T: Table> Limiter<T> {
             change(&mut settings);
             base.configure(words, &settings, now);
         })
+    }
+
+    /// For the calls without a key.
+    pub fn lease(&mut self, clock: impl FnMut() -> f64) -> Result<Lease, ScopeError> {
+        self.with_account(None, clock, |account, _| (false, account.lease()))
     }
 
     /// The settings in force.

@@ -73,6 +73,11 @@ pub trait Algorithm {
         settings.limit
     }
 
+    /// For how long time alone changes nothing, so that exactly `available` whole permits will be granted.
+    fn steady_ms(_settings: &Settings, _state: &Self::State, _now: f64) -> f64 {
+        0.0
+    }
+
     /// When a refused waiter asks again, if that is sooner than its shortfall.
     fn recheck_ms(
         _settings: &Settings,

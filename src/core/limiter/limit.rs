@@ -25,6 +25,13 @@ pub struct Standing {
     pub reset_ms: f64,
 }
 
+/// The answers for the next `ms`, given in advance: so many requests of cost 1 pass, and no more.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Lease {
+    pub permits: f64,
+    pub ms: f64,
+}
+
 /// Why a cost does not fit. Both times are at least 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortfall {
@@ -156,6 +163,13 @@ impl Kind {
     #[inline]
     pub fn reset_ms(self, settings: &Settings, words: &[u64], now: f64) -> f64 {
         with_algorithm!(self, A => A::reset_ms(settings, state::<A>(words), now)).ceil().max(0.0)
+    }
+
+    pub fn lease(self, settings: &Settings, words: &[u64], now: f64) -> Lease {
+        with_algorithm!(self, A => Lease {
+            permits: A::available(settings, state::<A>(words)).floor().max(0.0),
+            ms: A::steady_ms(settings, state::<A>(words), now),
+        })
     }
 
     pub fn standing(

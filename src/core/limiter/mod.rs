@@ -17,7 +17,7 @@ use bytemuck::cast_slice_mut;
 
 pub use algorithm::Settings;
 use control::{Base, InForce};
-pub use limit::{Kind, Shortfall, Standing};
+pub use limit::{Kind, Lease, Shortfall, Standing};
 use turn::Turn;
 
 pub const MAX_LIMITS: usize = 8;
@@ -167,6 +167,18 @@ impl Account<'_> {
             self.plan.limits.iter().zip(self.rules.settings).zip(costs)
         {
             kind.spend(settings, &mut self.record[words.clone()], cost, self.now);
+        }
+    }
+
+    /// It holds only while nobody else uses the record, and what it grants must be spent before anyone does.
+    pub fn lease(&self) -> Lease {
+        match &self.plan.limits[..] {
+            [(kind, words)]
+                if !self.plan.shared && !self.refilled && self.pause_left().is_none() =>
+            {
+                kind.lease(&self.rules.settings[0], &self.record[words.clone()], self.now)
+            }
+            _ => Lease::default(),
         }
     }
 

@@ -86,8 +86,12 @@ impl Algorithm for TokenBucket {
         settings.burst
     }
 
+    fn steady_ms(settings: &Settings, state: &State, now: f64) -> f64 {
+        settings.period_ms - (now - state.last_refill)
+    }
+
     /// As in polly-ts-core, a waiter for one token looks no further than the next refill.
     fn recheck_ms(settings: &Settings, state: &State, cost: f64, now: f64) -> Option<f64> {
-        (cost <= settings.burst.min(1.0)).then_some(settings.period_ms - (now - state.last_refill))
+        (cost <= settings.burst.min(1.0)).then(|| Self::steady_ms(settings, state, now))
     }
 }
