@@ -7,11 +7,23 @@ import { type Native, native } from '../native/load.js';
 export const ADMITTED = -1;
 export const REFUSED = -2;
 
+/** A timer costs as much as the rest of a wait, so in a queue this long as many waiters share one. */
+const CROWD = 32;
+
 interface Waiter {
+  readonly ticket: number;
   readonly resolve: (hasSlot: boolean) => void;
   readonly scope: AbortScope;
   onAbort: (() => void) | undefined;
-  timer: Timer;
+  expiry: Expiry | undefined;
+}
+
+/** The timer of waiters whose time ends in the same millisecond. */
+interface Expiry {
+  readonly at: number;
+  readonly timer: Timer;
+  readonly waiters: Waiter[];
+  waiting: number;
 }
 
 /** The bulkhead's core, with a promise for each of its waiters. */
@@ -21,6 +33,7 @@ export class Slots {
   /** By ticket. */
   #waiters: (Waiter | undefined)[] = [];
   #waiting = 0;
+  #newestExpiry: Expiry | undefined;
 
   constructor(maxConcurrent: number, maxQueue: number) {
     this.#core = new native.BulkheadPolicy(maxConcurrent, maxQueue);
@@ -40,15 +53,15 @@ export class Slots {
     return this.#ask(hot.enter, mayWait ? 1 : 0);
   }
 
-  /** True with a slot, and false after `timeoutMs`. The scope has not aborted yet. */
-  wait(ticket: number, scope: AbortScope, timeoutMs: number): Promise<boolean> {
+  /** True with a slot, and false after `timeoutMs`. The scope has not aborted yet. With `now`, timers may be shared. */
+  wait(ticket: number, scope: AbortScope, timeoutMs: number, now = Number.NaN): Promise<boolean> {
     return new Promise((resolve, reject) => {
-      const waiter: Waiter = { resolve, scope, onAbort: undefined, timer: undefined };
+      const waiter: Waiter = { ticket, resolve, scope, onAbort: undefined, expiry: undefined };
       this.#waiters[ticket] = waiter;
       this.#waiting++;
-      waiter.timer = startTimer(() => this.#cancel(ticket, waiter) && resolve(false), timeoutMs);
+      if (timeoutMs !== Number.POSITIVE_INFINITY) this.#expireAfter(waiter, timeoutMs, now + timeoutMs);
       if (!scope.canAbort) return;
-      waiter.onAbort = () => this.#cancel(ticket, waiter) && reject(scope.reason);
+      waiter.onAbort = () => this.#cancel(waiter) && reject(scope.reason);
       scope.addListener(waiter.onAbort);
     });
   }
@@ -60,20 +73,39 @@ export class Slots {
     return ticket !== REFUSED;
   }
 
-  /** False if the waiter has left already, as when its timer came from a fake clock that is now gone. */
-  #cancel(ticket: number, waiter: Waiter): boolean {
-    if (this.#waiters[ticket] !== waiter) return false;
-    this.#ask(hot.cancel, ticket);
-    this.#remove(ticket);
+  #expireAfter(waiter: Waiter, timeoutMs: number, at: number): void {
+    let expiry = this.#newestExpiry;
+    if (expiry?.at !== at || this.#waiting <= CROWD || expiry.waiters.length >= CROWD) {
+      const waiters: Waiter[] = [];
+      const timer = startTimer(() => {
+        for (const late of waiters) if (this.#cancel(late)) late.resolve(false);
+      }, timeoutMs);
+      expiry = { at, timer, waiters, waiting: 0 };
+      this.#newestExpiry = expiry;
+    }
+    expiry.waiters.push(waiter);
+    expiry.waiting++;
+    waiter.expiry = expiry;
+  }
+
+  /** False if the waiter has left already. */
+  #cancel(waiter: Waiter): boolean {
+    if (this.#waiters[waiter.ticket] !== waiter) return false;
+    this.#ask(hot.cancel, waiter.ticket);
+    this.#remove(waiter.ticket);
     return true;
   }
 
   #remove(ticket: number): Waiter {
     const waiter = this.#waiters[ticket] as Waiter;
+    const { expiry, onAbort, scope } = waiter;
     this.#waiters[ticket] = undefined;
     if (--this.#waiting === 0) this.#waiters = [];
-    stopTimer(waiter.timer);
-    if (waiter.onAbort !== undefined) waiter.scope.removeListener(waiter.onAbort);
+    if (expiry !== undefined && --expiry.waiting === 0) {
+      stopTimer(expiry.timer);
+      if (expiry === this.#newestExpiry) this.#newestExpiry = undefined;
+    }
+    if (onAbort !== undefined) scope.removeListener(onAbort);
     return waiter;
   }
 

@@ -71,7 +71,7 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
     const ticket = this.#slots.enter(call.timeLeftMs > 0);
     if (ticket === ADMITTED) return this.#hold(next(call, startedAt), call, startedAt);
     if (ticket === REFUSED) return this.#refuse(call);
-    return this.#slots.wait(ticket, scope, this.#queueTimeout).then((hasSlot) => {
+    return this.#slots.wait(ticket, scope, this.#queueTimeout, startedAt).then((hasSlot) => {
       if (!hasSlot) throw this.#error();
       if (!scope.aborted) return this.#hold(next(call, startedAt, Date.now()), call, startedAt);
       this.#slots.release();
