@@ -13,6 +13,7 @@ import {
   AT_LEAST_ZERO,
   readFlag,
   readFunction,
+  readKey,
   readLimitMs,
   readNumber,
   readOptions,
@@ -84,6 +85,7 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
   readonly #shouldCache: CachePolicyOptions<TResult>['shouldCache'];
   readonly #ignoresProviderErrors: boolean;
   readonly #loads: Flights<string> | undefined;
+  /** A refresh that is no longer here has been overtaken, and stores nothing. */
   readonly #refreshes = new Map<string, Lookup>();
   readonly #invalidations = new Invalidations();
 
@@ -102,10 +104,12 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   /** Deletes the key's value. A load that has already begun is neither stored nor joined. */
   async invalidate(key: string): Promise<void> {
-    this.#invalidations.add(key);
-    this.#loads?.forget(key);
-    this.#refreshes.delete(key);
-    await this.#provider.delete(key);
+    // An `operationKey` that was given as a number is stored as text.
+    const stored = this.#keyGenerator === undefined ? (readKey('key', key) ?? key) : key;
+    this.#invalidations.add(stored);
+    this.#loads?.forget(stored);
+    this.#refreshes.delete(stored);
+    await this.#provider.delete(stored);
   }
 
   /** @internal */
@@ -178,6 +182,7 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
   async #load(lookup: Lookup, call: Call): Promise<unknown> {
     const { mark } = this.#invalidations;
     const result = await lookup.next(call, lookup.startedAt, Date.now());
+    this.#refreshes.delete(lookup.key);
     await this.#store(lookup, mark, result);
     return result;
   }
@@ -188,18 +193,13 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
     const call = lookup.call.detached(AbortScope.of(undefined));
     this.#refreshes.set(key, lookup);
     try {
-      const result = await runWithTimeLimit({ name: this.name }, this.#refreshLimitMs, next, call, Date.now());
-      await this.#store(lookup, mark, result);
+      const result = await runWithTimeLimit({ name: this.name }, MAX_REFRESH_MS, next, call, Date.now());
+      if (this.#refreshes.get(key) === lookup) await this.#store(lookup, mark, result);
     } catch (error) {
       this.#reportError(lookup, error);
     } finally {
       if (this.#refreshes.get(key) === lookup) this.#refreshes.delete(key);
     }
-  }
-
-  /** After the stale span, a miss may have stored a newer value. */
-  get #refreshLimitMs(): number {
-    return Math.min(this.#revalidateMs, MAX_REFRESH_MS);
   }
 
   async #store(lookup: Lookup, mark: number, result: unknown): Promise<void> {
@@ -209,6 +209,8 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
     const stored = keptMs > this.#ttlMs && result !== undefined ? dated(result, this.#ttlMs) : result;
     try {
       await this.#provider.set(lookup.key, stored, keptMs === Number.POSITIVE_INFINITY ? 0 : keptMs);
+      // The invalidation's own `delete` may have overtaken a slow `set`.
+      if (this.#invalidations.hasSince(lookup.key, mark)) await this.#provider.delete(lookup.key);
     } catch (error) {
       this.#providerFailed(lookup, error);
     }
