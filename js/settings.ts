@@ -40,7 +40,7 @@ export function readLimitMs(option: string, value: unknown): number {
 }
 
 const ANY: Rule = { text: 'a number', allows: () => true };
-const NUMERIC: Rule = { text: 'a number', allows: (value) => !Number.isNaN(value) };
+export const NUMERIC: Rule = { text: 'a number', allows: (value) => !Number.isNaN(value) };
 
 /** Takes `'false'` and `'0'` for false, as read from `process.env`. */
 export function readFlag(value: unknown, fallback = false): boolean {

@@ -11,6 +11,7 @@ import { type Verdict, WAITER } from './verdict.js';
 const RENEW_MS = 1000;
 
 type Key = string | undefined;
+type Store = Pick<MemoryLimiterStore, 'take' | 'giveUpTurn'> | RemoteLimiterStore;
 
 interface Waiter {
   readonly ticket: number;
@@ -40,13 +41,13 @@ interface Lane {
 /** Drives a limiter's wait queue with timers and promises. */
 export class Waiters {
   readonly #queue: Native.WaitQueue;
-  readonly #store: MemoryLimiterStore | RemoteLimiterStore;
+  readonly #store: Store;
   readonly #maxSleepMs: number;
   readonly #lanes = new Map<Key, Lane>();
   #byTicket: (Waiter | undefined)[] = [];
   #lastLaneId = 0;
 
-  constructor(store: MemoryLimiterStore | RemoteLimiterStore, maxQueue: number, isShared: boolean) {
+  constructor(store: Store, maxQueue: number, isShared: boolean) {
     this.#queue = new native.WaitQueue(maxQueue);
     this.#store = store;
     this.#maxSleepMs = isShared ? RENEW_MS : Number.POSITIVE_INFINITY;

@@ -1,0 +1,73 @@
+import { NativeCircuit } from '../breaker/native-circuit.js';
+import { FAILURE, RESTART, STATES, SUCCESS } from '../breaker/reading.js';
+import { type CircuitRuleOptions, readRules } from '../breaker/rules.js';
+import { ABOVE_ZERO, COUNT, readNumber, readOptions } from '../settings.js';
+
+/** Decides when a closed circuit opens. It hears of no call while the circuit is open or half-open. */
+export interface CircuitBreakerStrategy {
+  /** Counts a failure. True opens the circuit. */
+  failure(): boolean;
+  success(): void;
+  /** Forgets what was counted. Called when the circuit closes. */
+  clear(): void;
+}
+
+export interface ConsecutiveFailureOptions {
+  /** Failures that open the circuit. Default 5. */
+  threshold?: number | undefined;
+}
+
+export interface FailureWindowOptions extends ConsecutiveFailureOptions {
+  /** The window, in milliseconds. */
+  duration: number;
+}
+
+/** What the built-in breaker strategies have in common. */
+export abstract class CountingStrategy implements CircuitBreakerStrategy {
+  /** Its openings are only ever proposed, so it stays closed and goes on counting. */
+  readonly #circuit: NativeCircuit;
+
+  /** @internal */
+  constructor(options: ConsecutiveFailureOptions | undefined, failureWindow?: CircuitRuleOptions['failureWindow']) {
+    const failureThreshold = readNumber('threshold', readOptions(options).threshold, COUNT, 5);
+    this.#circuit = new NativeCircuit(readRules({ failureThreshold, failureWindow }));
+  }
+
+  /** Counts a failure, and says whether the count is at the threshold or past it. */
+  failure(): boolean {
+    return this.#circuit.propose(FAILURE).deferred === 'open';
+  }
+
+  success(): void {
+    this.#circuit.propose(SUCCESS);
+  }
+
+  clear(): void {
+    this.#circuit.ask(RESTART, STATES.indexOf('closed'), 0);
+  }
+}
+
+function readDuration(options: FailureWindowOptions): number {
+  return readNumber('duration', readOptions(options).duration, ABOVE_ZERO);
+}
+
+/** Trips at `threshold` failures in a row. */
+export class ConsecutiveFailureStrategy extends CountingStrategy {
+  constructor(options?: ConsecutiveFailureOptions) {
+    super(options, undefined);
+  }
+}
+
+/** Trips at `threshold` failures in a window that begins with its first. The root's `FixedWindowLimiter` limits rates. */
+export class FixedWindowStrategy extends CountingStrategy {
+  constructor(options: FailureWindowOptions) {
+    super(options, { type: 'fixed', durationMs: readDuration(options) });
+  }
+}
+
+/** Trips at `threshold` failures in the last `duration` milliseconds. */
+export class RollingWindowStrategy extends CountingStrategy {
+  constructor(options: FailureWindowOptions) {
+    super(options, { type: 'rolling', durationMs: readDuration(options) });
+  }
+}

@@ -1,0 +1,102 @@
+import { NativeCircuit } from '../breaker/native-circuit.js';
+import { ADMIT, ENTER, FAILURE, READ, type Reading, type Request, STATES, SUCCESS } from '../breaker/reading.js';
+import { readRules } from '../breaker/rules.js';
+import { callQuietly } from '../call/thrown.js';
+import { CircuitOpenError } from '../errors.js';
+import {
+  AT_LEAST_ZERO,
+  COUNT,
+  readFunction,
+  readNumber,
+  readOptions,
+  requireFunction,
+  requireMethods,
+} from '../settings.js';
+import { type CircuitBreakerStrategy, ConsecutiveFailureStrategy } from './breaker-strategies.js';
+
+/** Not the root's `CircuitState`, which spells it `'halfOpen'` and also has `'isolated'`. */
+export type CircuitState = 'closed' | 'open' | 'half-open';
+
+export interface CircuitBreakerOptions<TArgs extends unknown[], TResult> {
+  /** What `execute` calls. Whatever it throws is a failure. */
+  fn: (...args: TArgs) => TResult | PromiseLike<TResult>;
+  /** Default `new ConsecutiveFailureStrategy()`. */
+  strategy?: CircuitBreakerStrategy | undefined;
+  /** How long the circuit stays open. Default 30000. */
+  cooldownMs?: number | undefined;
+  /** Successes that close it when half-open, and so the most probes that it lets through. Default 1. */
+  successThreshold?: number | undefined;
+  /** Its own failure is ignored. */
+  onStateChange?: ((state: CircuitState) => unknown) | undefined;
+}
+
+function stateOf({ state }: Reading): CircuitState {
+  return state === 'halfOpen' ? 'half-open' : (state as CircuitState);
+}
+
+/** Guards one function: fails fast while it is failing, and tries it again after a cooldown. */
+export class CircuitBreaker<TArgs extends unknown[] = unknown[], TResult = unknown> {
+  readonly #fn: CircuitBreakerOptions<TArgs, TResult>['fn'];
+  readonly #strategy: CircuitBreakerStrategy;
+  readonly #onStateChange: ((state: CircuitState) => unknown) | undefined;
+  /** It has no threshold of its own: the strategy opens it. */
+  readonly #circuit: NativeCircuit;
+
+  constructor(options: CircuitBreakerOptions<TArgs, TResult>) {
+    const given = readOptions(options);
+    this.#fn = requireFunction('fn', given.fn);
+    const strategy = given.strategy ?? new ConsecutiveFailureStrategy();
+    this.#strategy = requireMethods('strategy', strategy, 'failure', 'success', 'clear');
+    this.#onStateChange = readFunction('onStateChange', given.onStateChange);
+    const successThreshold = readNumber('successThreshold', given.successThreshold, COUNT, 1);
+    this.#circuit = new NativeCircuit(
+      readRules({
+        failureThreshold: Number.POSITIVE_INFINITY,
+        breakDuration: readNumber('cooldownMs', given.cooldownMs, AT_LEAST_ZERO, 30_000),
+        successThreshold,
+        halfOpenMaxCalls: successThreshold,
+      }),
+    );
+  }
+
+  /** A cooldown that is over ends when the state is read, or at the next call: there is no timer. */
+  get state(): CircuitState {
+    return stateOf(this.#ask(READ, 0));
+  }
+
+  /** Calls `fn` with these arguments, or rejects with a `CircuitOpenError`. */
+  async execute(...args: TArgs): Promise<TResult> {
+    const { retryAt, ticket } = this.#ask(ADMIT, 0);
+    if (retryAt !== undefined) throw new CircuitOpenError('CircuitBreaker', retryAt);
+    const fn = this.#fn;
+    let result: TResult;
+    try {
+      result = await fn(...args);
+    } catch (thrown) {
+      if (this.#record(FAILURE, ticket) && this.#strategy.failure()) this.#ask(ENTER, STATES.indexOf('open'));
+      throw thrown;
+    }
+    if (this.#record(SUCCESS, ticket)) this.#strategy.success();
+    return result;
+  }
+
+  /** Closes the circuit, and clears the strategy. */
+  reset(): void {
+    if (this.#ask(ENTER, STATES.indexOf('closed')).before === 'closed') this.#strategy.clear();
+  }
+
+  /** True if the outcome is the strategy's to judge: the circuit is closed, and has not opened since the call began. */
+  #record(outcome: Request, ticket: number): boolean {
+    const { before, oldestTicket } = this.#ask(outcome, ticket);
+    return before === 'closed' && ticket >= oldestTicket;
+  }
+
+  #ask(request: Request, subject: number): Reading {
+    const reading = this.#circuit.ask(request, subject, 0);
+    if (reading.state !== reading.before) {
+      if (reading.state === 'closed') this.#strategy.clear();
+      callQuietly(this.#onStateChange, stateOf(reading));
+    }
+    return reading;
+  }
+}

@@ -1,0 +1,20 @@
+import { AbortScope } from '../call/abort-scope.js';
+import { complaint, isSignal, readSignal } from '../settings.js';
+
+/** The last argument of every wait: a signal, alone or in an object. */
+export type Cancellation = AbortSignal | { signal?: AbortSignal | undefined };
+
+/** Never asked for its signal, which would then gather every caller's listeners. */
+const NEVER_ABORTED = AbortScope.of(undefined);
+
+/** @internal */
+export function signalOf(cancellation: Cancellation | undefined): AbortSignal | undefined {
+  if (cancellation == null || isSignal(cancellation)) return cancellation ?? undefined;
+  if (typeof cancellation === 'object') return readSignal(cancellation.signal);
+  throw new TypeError(complaint('signal', 'an AbortSignal', cancellation));
+}
+
+/** @internal For waiting on, not for handing to a user's code. */
+export function scopeOf(cancellation: Cancellation | undefined): AbortScope {
+  return cancellation === undefined ? NEVER_ABORTED : AbortScope.of(signalOf(cancellation));
+}

@@ -1,0 +1,78 @@
+import { type Native, native } from '../native/load.js';
+import { ExponentialBackoffWithJitter } from '../retry/backoff.js';
+import { AT_LEAST_ZERO, readNumber, readOptions, requireMethods } from '../settings.js';
+
+const BASE_MS = 100;
+const NO_LIMIT = Number.POSITIVE_INFINITY;
+
+export interface RetryStrategy {
+  /** Milliseconds to wait after that attempt, counted from 1. `ms` is the `retryAfterMs` that it returned. */
+  delay(attempt: number, ms?: number): number;
+}
+
+export interface ExponentialStrategyOptions {
+  /** Default 100. */
+  baseMs?: number | undefined;
+  /** Default 2000. */
+  maxMs?: number | undefined;
+}
+
+/** A random wait of up to `baseMs`, then up to twice that, and so on to `maxMs`. */
+export class ExponentialStrategy implements RetryStrategy {
+  readonly #backoff: ExponentialBackoffWithJitter;
+
+  constructor(options?: ExponentialStrategyOptions) {
+    const { baseMs, maxMs } = readOptions(options);
+    this.#backoff = new ExponentialBackoffWithJitter({
+      initialDelay: readNumber('baseMs', baseMs, AT_LEAST_ZERO, BASE_MS),
+      maxDelay: readNumber('maxMs', maxMs, AT_LEAST_ZERO, 2000),
+    });
+  }
+
+  delay(attempt: number): number {
+    return this.#backoff.getDelay(attempt + 1);
+  }
+}
+
+export interface FixedStrategyOptions {
+  /** Default 100. */
+  delayMs?: number | undefined;
+}
+
+/** The same wait every time. A number stands for `delayMs`. */
+export class FixedStrategy implements RetryStrategy {
+  readonly #delayMs: number;
+
+  constructor(options?: FixedStrategyOptions | number) {
+    const delayMs = typeof options === 'object' ? options?.delayMs : options;
+    this.#delayMs = readNumber('delayMs', delayMs, AT_LEAST_ZERO, BASE_MS);
+  }
+
+  delay(_attempt?: number): number {
+    return this.#delayMs;
+  }
+}
+
+export interface DynamicStrategyOptions {
+  /** Caps the hint. Default 60000. */
+  maxMs?: number | undefined;
+  /** For an attempt with no usable hint. Default `new ExponentialStrategy()`. */
+  fallback?: RetryStrategy | undefined;
+}
+
+/** Waits as long as the attempt asked for in its `retryAfterMs`. */
+export class DynamicStrategy implements RetryStrategy {
+  readonly #core: Native.RetryPolicy;
+  readonly #fallback: RetryStrategy;
+
+  constructor(options?: DynamicStrategyOptions) {
+    const { maxMs, fallback } = readOptions(options);
+    this.#core = new native.RetryPolicy(NO_LIMIT, NO_LIMIT, readNumber('maxMs', maxMs, AT_LEAST_ZERO, 60_000));
+    this.#fallback = requireMethods('fallback', fallback ?? new ExponentialStrategy(), 'delay');
+  }
+
+  delay(attempt: number, ms?: number): number {
+    const backoffMs = Number(this.#fallback.delay(attempt));
+    return this.#core.plan(backoffMs, Number(ms ?? Number.NaN), 0, NO_LIMIT, true) as number;
+  }
+}

@@ -1,0 +1,63 @@
+import { AbortScope } from '../call/abort-scope.js';
+import { untilAborted } from '../call/waits.js';
+import { PolicyError } from '../errors.js';
+import { RetryPolicy } from '../policies/retry.js';
+import { COUNT, complaint, readNumber, requireFunction, requireMethods } from '../settings.js';
+import { type Cancellation, signalOf } from './cancellation.js';
+import type { RetryStrategy } from './retry-strategies.js';
+
+export type RetryResult<T> =
+  | { done: true; value: T }
+  | {
+      done: false;
+      /** The strategy's `ms`, as from a `Retry-After` header. */
+      retryAfterMs?: number | undefined;
+      /** If this is the last attempt, the `cause` of the rejection. */
+      error?: unknown;
+    };
+
+/** An attempt's result, or what it threw, which the policy would turn into an `Error`. */
+type Outcome<T> = RetryResult<T> | { done: 'threw'; thrown: unknown };
+
+async function outcomeOf<T>(attempt: () => RetryResult<T> | PromiseLike<RetryResult<T>>): Promise<Outcome<T>> {
+  try {
+    const result = await attempt();
+    if (typeof result?.done === 'boolean') return result;
+    throw new TypeError(complaint("fn's result", '{ done: true, value } or { done: false }', result));
+  } catch (thrown) {
+    return { done: 'threw', thrown };
+  }
+}
+
+/**
+ * Calls `fn` until it is done, `max` times at most, and then rejects with a `PolicyError`. Attempts count from 1.
+ * What `fn` throws is not retried. Unlike `RetryPolicy`'s `maxAttempts`, `max` includes the first call.
+ */
+export async function retry<T>(
+  max: number,
+  strategy: RetryStrategy,
+  fn: (attempt: number, signal: AbortSignal) => RetryResult<T> | PromiseLike<RetryResult<T>>,
+  signal?: Cancellation,
+): Promise<T> {
+  const attempts = readNumber('max', max, COUNT);
+  requireMethods('strategy', strategy, 'delay');
+  requireFunction('fn', fn);
+  const scope = AbortScope.of(signalOf(signal));
+  let hintMs: number | undefined;
+  const policy = new RetryPolicy<Outcome<T>>({
+    maxAttempts: attempts - 1,
+    backoff: { getDelay: (next) => strategy.delay(next - 1, hintMs) },
+    shouldRetryResult(outcome) {
+      if (outcome.done === false) hintMs = outcome.retryAfterMs;
+      return !outcome.done;
+    },
+  });
+  const last = await policy.execute(
+    ({ attemptNumber }) => outcomeOf(() => untilAborted(fn(attemptNumber, scope.signal), scope)),
+    signalOf(signal),
+  );
+  if (last.done === 'threw') throw last.thrown;
+  if (last.done) return last.value;
+  const message = `Not done after ${attempts} ${attempts === 1 ? 'attempt' : 'attempts'}`;
+  throw new PolicyError(message, 'retry', 'error' in last ? { cause: last.error } : undefined);
+}

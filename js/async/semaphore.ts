@@ -1,0 +1,68 @@
+import { ADMITTED, Slots } from '../bulkhead/slots.js';
+import { ignore } from '../call/thrown.js';
+import { COUNT, readNumber, requireFunction } from '../settings.js';
+import { type Cancellation, scopeOf } from './cancellation.js';
+
+const NO_LIMIT = Number.POSITIVE_INFINITY;
+
+/** Bounds how many hold a permit at once. Waiters are served in order of arrival. */
+export class Semaphore {
+  readonly #permits: number;
+  readonly #slots: Slots;
+
+  constructor(permits: number) {
+    this.#permits = readNumber('permits', permits, COUNT);
+    this.#slots = new Slots(this.#permits, NO_LIMIT);
+  }
+
+  /** Free permits. */
+  get available(): number {
+    return this.#permits - this.#slots.active;
+  }
+
+  /** Callers that wait for one. */
+  get waiting(): number {
+    return this.#slots.queued;
+  }
+
+  /** Waits for a permit. If it rejects, the caller holds none. */
+  acquire(signal?: Cancellation): Promise<void> {
+    try {
+      const scope = scopeOf(signal);
+      if (scope.aborted) throw scope.reason;
+      const ticket = this.#slots.enter(true);
+      if (ticket === ADMITTED) return Promise.resolve();
+      const granted = this.#slots.wait(ticket, scope, NO_LIMIT);
+      if (!scope.canAbort) return granted.then(ignore);
+      return granted.then(() => {
+        // The permit and the abort came in the same turn.
+        if (!scope.aborted) return;
+        this.#slots.release();
+        throw scope.reason;
+      });
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Takes a permit only if one is free now. */
+  tryAcquire(): boolean {
+    return this.#slots.enter(false) === ADMITTED;
+  }
+
+  /** Gives a permit back. It throws if none is held. */
+  release(): void {
+    if (!this.#slots.release()) throw new RangeError('Semaphore.release() was called with no permit held');
+  }
+
+  /** Holds a permit while `fn` runs. The signal ends only the wait for it. */
+  async run<T>(fn: () => T | PromiseLike<T>, signal?: Cancellation): Promise<T> {
+    requireFunction('fn', fn);
+    await this.acquire(signal);
+    try {
+      return await fn();
+    } finally {
+      this.release();
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import { Flights } from '../call/flights.js';
+import { complaint, readKey, requireFunction } from '../settings.js';
+import { type Cancellation, scopeOf } from './cancellation.js';
+
+function requireKey(key: unknown): string {
+  const text = readKey('key', key);
+  if (text === undefined) throw new TypeError(complaint('key', 'a string', key));
+  return text;
+}
+
+/** Lets concurrent calls for a key share one run. No outcome is remembered. */
+export class SingleFlight<T = unknown> {
+  readonly #flights = new Flights<string>();
+
+  /** Runs `fn`, or joins the key's run. An abort ends this caller's wait; `fn`'s signal aborts once all have left. */
+  async do<R extends T = T>(
+    key: string,
+    fn: (signal: AbortSignal) => R | PromiseLike<R>,
+    signal?: Cancellation,
+  ): Promise<R> {
+    requireFunction('fn', fn);
+    return this.#flights.join(requireKey(key), scopeOf(signal), async (scope) => fn(scope.signal));
+  }
+
+  /** The key's next call starts a new run. Those who wait keep theirs. */
+  forget(key: string): void {
+    this.#flights.forget(requireKey(key));
+  }
+}
