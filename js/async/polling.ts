@@ -1,7 +1,7 @@
 import { AbortScope } from '../call/abort-scope.js';
 import { callQuietly, ignore, toError } from '../call/thrown.js';
 import { sleep, untilAborted } from '../call/waits.js';
-import { ABOVE_ZERO, AT_LEAST_ZERO, readFlag, readFunction, readNumber, requireFunction } from '../settings.js';
+import { ABOVE_ZERO, type Rule, readFlag, readFunction, readNumber, requireFunction } from '../settings.js';
 import { signalOf } from './cancellation.js';
 
 export interface IntervalOptions {
@@ -39,10 +39,12 @@ interface Schedule {
 
 type Probe<T> = (signal: AbortSignal) => T | PromiseLike<T>;
 
+const JITTER: Rule = { text: 'a finite number of at least 0', allows: (value) => value >= 0 && Number.isFinite(value) };
+
 function readSchedule(ms: number, jitterMs: number | undefined, immediate: unknown, byDefault: boolean): Schedule {
   return {
     ms: readNumber('ms', ms, ABOVE_ZERO),
-    jitterMs: readNumber('jitterMs', jitterMs, AT_LEAST_ZERO, 0),
+    jitterMs: readNumber('jitterMs', jitterMs, JITTER, 0),
     isImmediate: readFlag(immediate, byDefault),
   };
 }
@@ -52,7 +54,7 @@ async function* turns({ ms, jitterMs, isImmediate }: Schedule, scope: AbortScope
   let due = Date.now();
   if (isImmediate && !scope.aborted) yield;
   while (!scope.aborted) {
-    const periodMs = ms + (Math.random() * jitterMs || 0);
+    const periodMs = ms + Math.random() * jitterMs;
     const now = Date.now();
     // The wall clock was set back.
     if (due > now + periodMs) due = now;

@@ -72,7 +72,11 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (ticket === ADMITTED) return this.#hold(next(call, startedAt), call, startedAt);
     if (ticket === REFUSED) return this.#refuse(call);
     return this.#slots.wait(ticket, scope, this.#queueTimeout, startedAt).then((hasSlot) => {
-      if (!hasSlot) throw this.#error();
+      if (!hasSlot) {
+        const error = this.#error();
+        this[OUTCOMES].refusals?.emit(error);
+        throw error;
+      }
       if (!scope.aborted) return this.#hold(next(call, startedAt, Date.now()), call, startedAt);
       this.#slots.release();
       throw scope.reason;

@@ -6,6 +6,8 @@ import type { FailureEventArgs, SuccessEventArgs } from '../types.js';
 export class Outcomes {
   readonly successes = new PolicyEventEmitter<SuccessEventArgs>();
   readonly failures = new PolicyEventEmitter<FailureEventArgs>();
+  /** Each call that this policy itself turns away, which `failures` does not always tell. Made by its first listener. */
+  declare refusals?: PolicyEventEmitter<Error>;
 
   succeeded(call: Call, startedAt: number, attemptNumber = 1): void {
     if (!this.successes.isObserved) return;
@@ -19,6 +21,7 @@ export class Outcomes {
 
   /** The operation was never started. Returns the error. */
   refused(call: Call, error: Error): Error {
+    this.refusals?.emit(error);
     if (this.failures.isObserved) {
       this.failures.emit({ error, duration: 0, attempts: 0, correlationId: call.correlationId });
     }

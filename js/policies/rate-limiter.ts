@@ -75,6 +75,7 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (retryAfterMs === 0) return this[OUTCOMES].report(next(call.following(), startedAt, now), call, startedAt);
     return refuseSoon(() => {
       const error = new RateLimitRejectedError(undefined, retryAfterMs);
+      this[OUTCOMES].refusals?.emit(error);
       this[OUTCOMES].failed(call, startedAt, error);
       return error;
     });

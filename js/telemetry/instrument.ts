@@ -1,0 +1,37 @@
+import { type MeterProvider, metrics } from '@opentelemetry/api';
+import { readKey, readOptions, requireMethods } from '../settings.js';
+import type { IPolicy } from '../types.js';
+import { observeGauges } from './gauges.js';
+import { partOf } from './parts.js';
+import { Recorder } from './recorder.js';
+import { Subscriptions } from './subscriptions.js';
+
+export interface InstrumentOptions {
+  /** The `pipeline.name` of everything reported. Give each pipeline its own. Default: the policy's name. */
+  name?: string | undefined;
+  /** Default: the global one, which must be registered first. */
+  meterProvider?: MeterProvider | undefined;
+}
+
+/**
+ * Reports a policy, or every policy of a pipeline, to OpenTelemetry: counters, histograms, gauges, and events on the
+ * active span. It also takes what `createFetch` returns. Returns the function that undoes it.
+ */
+export function instrument<TResult>(
+  target: IPolicy<TResult> | { readonly policy: IPolicy<TResult> },
+  options?: InstrumentOptions,
+): () => void {
+  const given = target as Partial<IPolicy & { policy: IPolicy }> | undefined;
+  const policy = given?.execute === undefined ? (given?.policy ?? given) : given;
+  const root = partOf(requireMethods('The policy', policy, 'execute'));
+  const { name, meterProvider } = readOptions(options);
+  const pipelineName = readKey('name', name) ?? root.name;
+  const provider = requireMethods('meterProvider', meterProvider ?? metrics.getMeterProvider(), 'getMeter');
+  const meter = provider.getMeter('polly-native');
+  const subscriptions = new Subscriptions(root, new Recorder(meter, pipelineName));
+  const stopObserving = observeGauges(meter, root, pipelineName);
+  return () => {
+    stopObserving();
+    subscriptions.end();
+  };
+}
