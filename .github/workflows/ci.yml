@@ -64,7 +64,12 @@ jobs:
         with:
           tool: cargo-zigbuild
       - run: npm ci --ignore-scripts
+      # With CI=true, a test fails without redis-server, which only the Linux runners can install.
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y redis-server
       - run: cargo test
+        env:
+          CI: ${{ runner.os == 'Linux' }}
       - run: >-
           npm run build:native -- --release --target ${{ matrix.platform.target }}
           ${{ runner.os == 'Linux' && '--cross-compile' || '' }}
@@ -98,6 +103,8 @@ jobs:
         run: sudo apt-get update && sudo apt-get install -y redis-server
       - if: ${{ !endsWith(matrix.platform.target, '-musl') }}
         run: bash -c "$TEST"
+        env:
+          CI: ${{ runner.os == 'Linux' }}
       - if: endsWith(matrix.platform.target, '-musl')
         run: >-
           docker run --rm --init --shm-size 1g --volume "$PWD:/package" --workdir /package

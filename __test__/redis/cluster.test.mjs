@@ -7,6 +7,12 @@ import { fail, granted, HOUR_MS, hasRedis, nameOf, openScope, strictOptions } fr
 const NAMES = ['b', 'c', 'a'];
 const quota = (scope, name) => new FixedWindowLimiter({ limit: 10, windowMs: HOUR_MS, name, scope });
 
+/** Resolves once the first primary's replica has all that was written before. */
+async function replicate({ admin }) {
+  await admin.set('{b}marker', 1);
+  await admin.wait(1, 0);
+}
+
 describe.skipIf(!hasRedis)('a cluster of three primaries', () => {
   let nodes = [];
   beforeAll(async () => {
@@ -63,14 +69,35 @@ describe.skipIf(!hasRedis)('a cluster of three primaries', () => {
     expect(scope.events).toEqual([]);
   });
 
+  test('is followed through a failover while it is idle, and back, with no outage', async () => {
+    const [primary, , , replica] = nodes;
+    const scope = openScope(strictOptions(primary));
+    const limiter = quota(scope, 'b');
+    const connections = async ({ admin }) => /connections_received:(\d+)/.exec(await admin.info('stats'))[1];
+    const follows = async ({ admin }) => (await admin.info('replication')).includes('master_link_status:up');
+    for (const [from, to] of [
+      [primary, replica],
+      [replica, primary],
+    ]) {
+      expect(await granted(limiter, 3)).toBe(3);
+      await until(() => follows(to));
+      await replicate(from);
+      const before = await connections(from);
+      await to.admin.cluster('FAILOVER', 'TAKEOVER');
+      // The scope's heartbeat finds a replica there, and connects again to learn why.
+      await until(async () => (await follows(from)) && (await connections(from)) !== before);
+    }
+    expect(await granted(limiter, 10)).toBe(4);
+    expect(scope.events).toEqual([]);
+  });
+
   test("loses only a dead node's names, until its replica takes over", async () => {
     const [dead, , , replica] = nodes;
     const options = strictOptions(dead);
     const scope = openScope(options);
     const limiters = NAMES.map((name) => quota(scope, name));
     for (const limiter of limiters) await limiter.takeAsync();
-    await dead.admin.set('{b}replicated', 1);
-    await dead.admin.wait(1, 0);
+    await replicate(dead);
     await dead.kill();
     const outcomes = () =>
       Promise.all(limiters.map((limiter) => limiter.takeAsync().then(({ remaining }) => remaining, nameOf)));

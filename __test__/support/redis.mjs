@@ -18,8 +18,6 @@ export function isInstalled(program, versionFlag = '--version') {
   return false;
 }
 
-export const VALKEY = process.env.VALKEY_SERVER ?? 'valkey-server';
-
 async function freePort() {
   const server = createServer().listen(0, HOST);
   await once(server, 'listening');

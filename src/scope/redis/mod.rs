@@ -113,7 +113,10 @@ impl RedisScope {
             return Ok(known.clone());
         }
         let mut limiter = RedisLimiter::new(self.client.clone(), subject.clone(), limits, max_keys);
-        limiter.start(test_time);
+        // A bucket that does not start full fills from now on. Anything else can wait for its first use.
+        if limits.iter().any(|(kind, it)| *kind == Kind::TokenBucket && it.initial < it.burst) {
+            limiter.start(test_time);
+        }
         let limiter = Rc::new(RefCell::new(limiter));
         self.add(subject, Member::Limiter(limiter.clone()));
         Ok(limiter)

@@ -105,12 +105,13 @@ impl Node {
             }
             match timeout(link.timeout, self.probe(session)).await {
                 Ok(Ok(())) => lasted = true,
-                // An idle connection that was closed is no outage, unless the next one fails too.
-                Ok(Err(error)) if error.is_unrecoverable_error() && !self.is_down() => {
-                    link.set_status(self, Status::Connecting);
+                // An idle connection was closed, or the node became a replica. The next try will tell.
+                Ok(Err(_)) => {
+                    if !self.is_down() {
+                        link.set_status(self, Status::Connecting);
+                    }
                     return lasted;
                 }
-                Ok(Err(error)) => link.report_loss(self, &error.to_string()),
                 Err(_) => link.report_loss(self, &silence(link.timeout)),
             }
         }

@@ -116,32 +116,6 @@ local function take(r, refilled, asker, call, now)
   return turn_changed or spending and (not wait_ms or refilled), not wait_ms
 end
 
-local control_changed = false
-
-local function set_pause(ends_at)
-  paused_until, control, control_changed = ends_at, pack('<d', ends_at) .. control:sub(9), true
-end
-
--- `bytes` has four numbers for each limit after the operand, with NaN for those that stay.
-local function configure(bytes, now)
-  local wanted, differs, packed = read_settings(bytes, OPERAND * 8 + 1), false, {}
-  for limit = 1, limits do
-    local new, old = wanted[limit], settings[limit]
-    if new[INITIAL] ~= new[INITIAL] and new[BURST] == new[BURST] and new[BURST] ~= old[BURST] then
-      new[INITIAL] = old[INITIAL] == old[BURST] and new[BURST] or min(old[INITIAL], new[BURST])
-    end
-    for field = LIMIT, INITIAL do
-      if new[field] ~= new[field] then new[field] = old[field] end
-      differs = differs or new[field] ~= old[field]
-    end
-    packed[limit], packed[limits + limit] = pack('<dddd', unpack(new)), pack('<dddd', unpack(old))
-  end
-  if differs then
-    settings, previous, changed_at, control_changed = wanted, settings, now, true
-    control = pack('<dc8d', paused_until, own_tag, now) .. table.concat(packed)
-  end
-end
-
 -- How long a record is kept from `now`: until nothing is owed, and then while a waiter may come back for its turn.
 -- A bucket that does not start full is kept longer, since forgetting it takes its tokens away.
 local function keep_ms(r, now)
@@ -155,7 +129,8 @@ local function keep_ms(r, now)
   return owed_ms + (now == server_now and linger_ms or DAY_MS)
 end
 
-local kept, kept_at, now = {}, {}, server_now
+-- Rare operations are written in place, since each function costs time on every run.
+local kept, kept_at, now, control_changed = {}, {}, server_now, false
 for index = FIRST_CALL, #ARGV do
   local call = { unpack_from(call_format, ARGV[index]) }
   local place, operation = call[1], call[3]
@@ -171,15 +146,32 @@ for index = FIRST_CALL, #ARGV do
   elseif operation == PAUSE then
     r[PAUSED_UNTIL], changed = max(r[PAUSED_UNTIL], now + call[OPERAND]), true
   elseif operation == PAUSE_ALL then
-    set_pause(max(paused_until, now + call[OPERAND]))
+    paused_until, control_changed = max(paused_until, now + call[OPERAND]), true
+    control = pack('<d', paused_until) .. control:sub(9)
   elseif operation == RESET then
     r, changed = start(now), not fresh
   elseif operation == RESET_ALL then
     generation, expires_at, kept = max(generation + 1, server_now), 0, {}
-    set_pause(0)
+    paused_until, control, control_changed = 0, pack('<d', 0) .. control:sub(9), true
     r, changed = start(now), true
   elseif operation == CONFIGURE then
-    configure(ARGV[index], now)
+    -- The call has four numbers for each limit, with NaN for those that stay.
+    local wanted, differs, packed = read_settings(ARGV[index], OPERAND * 8 + 1), false, {}
+    for limit = 1, limits do
+      local new, old = wanted[limit], settings[limit]
+      if new[INITIAL] ~= new[INITIAL] and new[BURST] == new[BURST] and new[BURST] ~= old[BURST] then
+        new[INITIAL] = old[INITIAL] == old[BURST] and new[BURST] or min(old[INITIAL], new[BURST])
+      end
+      for field = LIMIT, INITIAL do
+        if new[field] ~= new[field] then new[field] = old[field] end
+        differs = differs or new[field] ~= old[field]
+      end
+      packed[limit], packed[limits + limit] = pack('<dddd', unpack(new)), pack('<dddd', unpack(old))
+    end
+    if differs then
+      settings, previous, changed_at, control_changed = wanted, settings, now, true
+      control = pack('<dc8d', paused_until, own_tag, now) .. table.concat(packed)
+    end
     changed = true
   elseif operation == GIVE_UP then
     changed = give_up_turn(r, call[OPERAND])

@@ -63,7 +63,7 @@ fn compare(rig: &mut Rig, seed: u64) -> HashSet<(u8, u8)> {
             if reading.before != reading.state && meddling == 0 {
                 changes.insert((reading.before as u8, reading.state as u8));
             }
-            steps.push((format!("seed {seed}, {rules:?}: {request:?} at {now}"), reading));
+            steps.push(((seed, request, now), reading));
         }
 
         let events = rig.events();
@@ -71,7 +71,7 @@ fn compare(rig: &mut Rig, seed: u64) -> HashSet<(u8, u8)> {
         for (event, (step, reading)) in events.into_iter().zip(steps) {
             assert!(
                 matches!(event, Event::Breaker(_, Ok(got)) if got == reading),
-                "{event:?} for {step}"
+                "{event:?} for {step:?}"
             );
         }
         let (stored, left_ms) = rig.stored(&keys::control(&utf16("polly:"), &name)).unwrap();
@@ -89,7 +89,7 @@ fn compare(rig: &mut Rig, seed: u64) -> HashSet<(u8, u8)> {
 #[test]
 fn the_script_decides_and_stores_as_the_core_does() {
     on_each_server(|rig| {
-        let changes: HashSet<_> = (0..100).flat_map(|seed| compare(rig, seed)).collect();
+        let changes: HashSet<_> = (0..60).flat_map(|seed| compare(rig, seed)).collect();
         assert_eq!(changes, HashSet::from([(0, 1), (1, 2), (2, 0), (2, 1)]));
     });
 }

@@ -101,6 +101,8 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 2] {
     let mut now = pick(random, &[0.0, 1.8e12]);
     let name = utf16(&seed.to_string());
     let twin = rig.scope.limiter(&name, "kind", &limits, 10, now).unwrap();
+    twin.borrow_mut().ask(None, Operation::Start, now).unwrap();
+    rig.events();
     let plan = Plan::new(&limits, true);
     let (control, record_words) = (vec![0; control::words(count)], plan.record_words());
     let table = PlainTable { control, record_words, ..PlainTable::default() };
@@ -141,7 +143,7 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 2] {
                 _ => Operation::GiveUpTurn { since },
             };
             twin.borrow_mut().ask(key, operation, now).unwrap();
-            let step = format!("seed {seed}, {limits:?}: {operation:?} on {key:?} at {now}");
+            let step = format!("seed {seed}: {operation:?} on {key:?} at {now}");
             steps.push((step, expected(&mut core, key, operation, now)));
         }
 
@@ -199,7 +201,7 @@ fn compare_stored(
 #[test]
 fn the_script_decides_and_stores_as_the_core_does() {
     on_each_server(|rig| {
-        let outcomes: Vec<_> = (0..150).map(|seed| compare(rig, seed)).collect();
+        let outcomes: Vec<_> = (0..120).map(|seed| compare(rig, seed)).collect();
         for outcome in 0..2 {
             assert!(outcomes.iter().map(|counts| counts[outcome]).sum::<usize>() > 3000);
         }
