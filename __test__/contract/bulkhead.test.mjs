@@ -129,3 +129,19 @@ test('a long queue of synchronous operations drains', async () => {
   expect(vi.getTimerCount()).toBe(0);
   expect(await Promise.all(calls)).toEqual(indexes);
 });
+
+test('in a long queue each waiter has its own time, whichever others leave', async () => {
+  const policy = new BulkheadPolicy({ maxConcurrent: 0, maxQueue: 300, queueTimeout: 50 });
+  const { signal, abort } = caller();
+  const join = () =>
+    Array.from({ length: 100 }, (_, index) => track(policy.execute(never, index % 3 ? undefined : signal)));
+  const early = join();
+  await tick(1);
+  const late = join();
+  abort();
+  await tick(50);
+  for (const [joinedAt, calls] of [early, late].entries()) {
+    expect(calls.map(({ at }) => at)).toEqual(calls.map((_, index) => (index % 3 ? joinedAt + 50 : 1)));
+  }
+  expect([free(policy), vi.getTimerCount()]).toEqual([[0, 300], 0]);
+});

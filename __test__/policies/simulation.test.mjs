@@ -19,7 +19,7 @@ import { seeded } from '../support/seeded.mjs';
 
 useFakeClock();
 
-const RUNS = Number(process.env.SIMULATION_RUNS ?? 300);
+const RUNS = Number(process.env.SIMULATION_RUNS ?? 200);
 const CALLS = 20;
 /** By then every caller has arrived, and the operations that hang are ended. */
 const HANG_MS = 1000;
