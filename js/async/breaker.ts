@@ -92,7 +92,8 @@ export class CircuitBreaker<TArgs extends unknown[] = unknown[], TResult = unkno
   }
 
   #ask(request: Request, subject: number): Reading {
-    const reading = this.#circuit.ask(request, subject, 0);
+    // Only a scope can fail to answer.
+    const reading = this.#circuit.ask(request, subject, 0) as Reading;
     if (reading.state !== reading.before) {
       if (reading.state === 'closed') this.#strategy.clear();
       callQuietly(this.#onStateChange, stateOf(reading));
