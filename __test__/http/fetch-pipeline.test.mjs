@@ -128,6 +128,14 @@ describe('the breaker', () => {
     expect((await send(B, { method: 'POST' })).status).toBe(503);
   });
 
+  test('is one for every spelling of an origin, and not for one that only begins alike', async () => {
+    const { send } = client({}, status(200));
+    const urls = ['http://localhost/', 'HTTP://LOCALHOST:80?q', 'http://localhost:81/', 'http://localhost'];
+    for (const url of urls) await send(url);
+    const names = (await circuitsOf(send)).map(({ name }) => name);
+    expect(names).toEqual(['fetch.breaker http://localhost', 'fetch.breaker http://localhost:81']);
+  });
+
   test.for([{ attemptTimeoutMs: 100 }, { timeoutMs: 100 }])('counts a hang under %o', async (limit) => {
     const { send } = client({ ...touchy, ...limit }, hang);
     const failure = failureOf(send(A, { method: 'POST' }));

@@ -5,9 +5,10 @@ import { createFetch } from 'polly-native/http';
 import { check, compare, keepInFlight, scaled } from '../harness.mjs';
 
 const CONNECTIONS = 32;
-const ROUNDS = 15;
+const WARM_UP_REQUESTS = 15_000;
+const ROUND_REQUESTS = 3000;
 const REQUEST = Buffer.from('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n');
-const THROUGHPUT = { unit: 'req/s', higherIsBetter: true, rounds: ROUNDS };
+const THROUGHPUT = { unit: 'req/s', higherIsBetter: true };
 const WITH_SIGNAL = 'bare `fetch` with `AbortSignal.timeout`';
 
 /** Runs `measure` with the port of each of the named servers. */
@@ -20,15 +21,15 @@ async function withServers(names, measure) {
   }
 }
 
-/** A contender whose figure is requests a second. Its first run is a longer one that only warms both ends up. */
-function throughput(requests, send) {
+/** A contender whose figure is requests a second. Before its first round, it warms both ends up. */
+function throughput(send) {
   let isWarm = false;
   return async () => {
-    if (!isWarm) await send(scaled(3 * requests));
+    if (!isWarm) await send(scaled(WARM_UP_REQUESTS));
     isWarm = true;
     const start = performance.now();
-    await send(scaled(requests));
-    return (scaled(requests) * 1000) / (performance.now() - start);
+    await send(scaled(ROUND_REQUESTS));
+    return (scaled(ROUND_REQUESTS) * 1000) / (performance.now() - start);
   };
 }
 
@@ -54,7 +55,7 @@ function overSockets(port) {
 }
 
 function compareServers([ours, peer, unlimited]) {
-  const serve = (port) => throughput(3000, overSockets(port));
+  const serve = (port) => throughput(overSockets(port));
   const contenders = { ours: serve(ours), 'express-rate-limit': serve(peer), 'no limiter': serve(unlimited) };
   const targets = { 'express-rate-limit': 1 };
   return compare(`Express with a rate limit, ${CONNECTIONS} connections`, contenders, { ...THROUGHPUT, targets });
@@ -63,7 +64,7 @@ function compareServers([ours, peer, unlimited]) {
 function compareClients([port]) {
   const url = `http://127.0.0.1:${port}/`;
   const through = (send) =>
-    throughput(2000, (count) =>
+    throughput((count) =>
       keepInFlight(CONNECTIONS, count, async () => check((await (await send(url)).text()) === 'ok')),
     );
   const contenders = {

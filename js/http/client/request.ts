@@ -25,11 +25,18 @@ function isRequest(input: FetchInput): input is Request {
   return typeof (input as Request | undefined)?.url === 'string';
 }
 
+/** Most calls go where the one before went, and parsing a URL costs more than any policy. */
+let last: { readonly origin: string; readonly prefix: string } | undefined;
+
 /** `undefined` for a URL that no server answers, such as one of `data:`. */
 export function originOf(input: FetchInput): string | undefined {
+  const url = isRequest(input) ? input.url : String(input);
+  if (last !== undefined && url.startsWith(last.prefix)) return last.origin;
   try {
-    const { protocol, origin } = new URL(isRequest(input) ? input.url : input);
-    return protocol === 'https:' || protocol === 'http:' ? origin : undefined;
+    const { protocol, origin } = new URL(url);
+    if (protocol !== 'https:' && protocol !== 'http:') return undefined;
+    last = { origin, prefix: `${origin}/` };
+    return origin;
   } catch {
     return NO_ORIGIN;
   }
