@@ -7,6 +7,7 @@ import { BulkheadPolicy } from '../policies/bulkhead.js';
 import { CircuitBreakerPolicy } from '../policies/circuit-breaker.js';
 import { KeyedPolicy } from '../policies/keyed.js';
 import { TimeoutPolicy } from '../policies/timeout.js';
+import type { RedisScope } from '../redis/scope.js';
 import { Scope } from '../scopes/scope.js';
 import { ABOVE_ZERO, complaint, readNumber, readOptions, requireObject } from '../settings.js';
 import type { IPolicy } from '../types.js';
@@ -111,9 +112,9 @@ class Examination {
       // It spends nothing, and fails exactly when a real call would.
       await this.#timeout.execute(() => part.takeAsync({ cost: 0 }));
     } else if (part instanceof Scope) {
-      const { available = true } = part as { available?: boolean };
+      const { available = true, rejectsInOutage } = part as Partial<RedisScope>;
       scopes.push({ kind: part.constructor.name, available });
-      if (!available) return 'degraded';
+      if (!available) return rejectsInOutage ? 'down' : 'degraded';
     }
     return 'up';
   }

@@ -34,6 +34,8 @@ export class RedisScope extends Scope {
   readonly onRecovered: PolicyEvent<ScopeRecoveredEventArgs> = this.#recoveries.subscribe;
   readonly #channel: Channel;
   readonly #meanwhile: string;
+  /** @internal */
+  readonly rejectsInOutage: boolean;
   #lostAt: number | undefined;
 
   /** Connects in the background, and never fails for want of a server. */
@@ -42,6 +44,7 @@ export class RedisScope extends Scope {
     const settings = readRedisOptions(options);
     const now = (options as { [TEST_CLOCK]?: () => number })[TEST_CLOCK] ?? (() => Number.NaN);
     this.#meanwhile = MEANWHILE[settings.whenUnavailable];
+    this.rejectsInOutage = settings.whenUnavailable === 'reject';
     this.#channel = new Channel(settings, now, (error) => (error ? this.#lose(error) : this.#recover()));
   }
 
