@@ -158,6 +158,16 @@ describe.for([ProcessScope, HostScope].map((Scope) => [Scope.name, Scope]))('%s'
     expect([await late.getState(), await breakerIn(scope, 'late').getState()]).toEqual(['open', 'open']);
   });
 
+  test('a live change survives a restart, until a deployment with other numbers makes one', async () => {
+    const scope = newScope(Scope);
+    const start = (limit) => new FixedWindowLimiter({ limit, windowMs: HOUR, name: 'quota', scope: reopen(scope) });
+    const inForce = () => [10, 20].map((limit) => start(limit).take({ cost: 0 }).limit);
+    await start(10).configure({ limit: 11 });
+    expect(inForce()).toEqual([11, 20]);
+    await start(20).configure({ limit: 21 });
+    expect(inForce()).toEqual([10, 21]);
+  });
+
   test('shared state ignores fake timers', () => {
     const limiter = once(newScope(Scope));
     vi.useFakeTimers();

@@ -48,7 +48,8 @@ export class SignalWatch {
   remove(entry: AbortListener | WeakRef<AbortListener>): void {
     // Node keeps a signal of `AbortSignal.any` alive while it has a listener.
     if (this.#listeners.delete(entry) && this.#listeners.size === 0) {
-      this.#signal.removeEventListener('abort', this.#onAbort);
+      // A test's stand-in for a signal may have only `addEventListener`, and this can run in a timer.
+      this.#signal.removeEventListener?.('abort', this.#onAbort);
     }
   }
 
