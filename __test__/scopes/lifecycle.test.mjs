@@ -124,14 +124,6 @@ describe.for([ProcessScope, HostScope].map((Scope) => [Scope.name, Scope]))('%s'
     expect(other.acquire()).toBe(false);
   });
 
-  test('a call in flight keeps its own outcome when the scope closes', async () => {
-    const scope = newScope(Scope);
-    const breaker = breakerIn(scope);
-    const closed = Promise.resolve().then(() => scope.close());
-    const calls = [() => 'paid', () => Promise.reject(DOWN)].map((end) => breaker.execute(() => closed.then(end)));
-    expect(await Promise.allSettled(calls)).toMatchObject([{ value: 'paid' }, { reason: DOWN }]);
-  });
-
   test('remove deletes the state, and those who go on share a new one', async () => {
     const scope = newScope(Scope);
     const [first, second, breaker] = [once(reopen(scope)), once(reopen(scope)), breakerIn(reopen(scope))];

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { CircuitBreakerPolicy, CircuitOpenError, ExponentialBackoff, KeyedPolicy } from 'polly-native';
 import { describe, expect, test } from 'vitest';
-import { createWorld } from './world.mjs';
+import { createWorld, until } from './world.mjs';
 
 const MINUTE = 60_000;
 const DOWN = new Error('down');
@@ -330,6 +330,19 @@ export function breakerSuite(target) {
     });
 
     if (!target.openScope) return;
+
+    test('a call in flight keeps its own outcome when the scope closes', async () => {
+      const { breaker, world } = start({ failureRate: { threshold: 1 } });
+      const { scope } = world.place('circuit');
+      const releases = [];
+      const calls = [succeed, fail].map((end) =>
+        breaker.execute(() => new Promise((release) => releases.push(release)).then(end)),
+      );
+      await until(() => expect(releases).toHaveLength(2));
+      await scope.close();
+      for (const release of releases) release();
+      expect(await Promise.allSettled(calls)).toMatchObject([{ value: 'ok' }, { reason: { message: 'down' } }]);
+    });
 
     describe('sharers', () => {
       test('their failures add up, a success of either clears them, and one trip stops both', async () => {
