@@ -6,6 +6,9 @@ import { partOf } from './parts.js';
 import { Recorder } from './recorder.js';
 import { Subscriptions } from './subscriptions.js';
 
+/** A policy of any result type. */
+type AnyPolicy = Omit<IPolicy, 'execute'>;
+
 export interface InstrumentOptions {
   /** The `pipeline.name` of everything reported. Give each pipeline its own. Default: the policy's name. */
   name?: string | undefined;
@@ -17,8 +20,8 @@ export interface InstrumentOptions {
  * Reports a policy, or every policy of a pipeline, to OpenTelemetry: counters, histograms, gauges, and events on the
  * active span. It also takes what `createFetch` returns. Returns the function that undoes it.
  */
-export function instrument<TResult>(
-  target: IPolicy<TResult> | { readonly policy: IPolicy<TResult> },
+export function instrument(
+  target: AnyPolicy | { readonly policy: AnyPolicy },
   options?: InstrumentOptions,
 ): () => void {
   const given = target as Partial<IPolicy & { policy: IPolicy }> | undefined;
