@@ -1,10 +1,12 @@
 // What is sent, how often, and what becomes of the responses.
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CachePolicy, FallbackPolicy, HedgingPolicy, pipeline, RetryPolicy, TimeoutError } from 'polly-native';
 import { checkHealth, createFetch } from 'polly-native/http';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { atOnce, failureOf, scripted, until } from './support.mjs';
+import { atOnce, failureOf, listen, scripted, until } from './support.mjs';
 
 const client = (options) => createFetch({ retry: atOnce, ...options });
 const LARGE = 'ünïcode '.repeat(40_000);
@@ -220,6 +222,26 @@ describe("the caller's mistakes", () => {
     expect(await failureOf(send(...(await argumentsFor(url))))).toMatchObject({ name, message });
     expect(spy.mock.calls.length).toBeLessThanOrEqual(1);
     expect((await checkHealth({ required: { send } })).status).toBe('up');
+  });
+
+  test.for([
+    ['a Node stream', (url, body) => [url, { method: 'PUT', body, duplex: 'half' }]],
+    ['a web stream', (url, body) => [url, { method: 'PUT', body: Readable.toWeb(body), duplex: 'half' }]],
+    ['a Request', (url, body) => [new Request(url, { method: 'PUT', body: Readable.toWeb(body), duplex: 'half' })]],
+  ])('an upload from %s counts against the server only if the connection broke first', async ([, argumentsFor]) => {
+    const server = createServer();
+    const url = await listen(server);
+    const send = client({ breaker: { failureThreshold: 1 } });
+    async function statusAfter(breakOff) {
+      const body = new Readable({ read() {} });
+      body.push('start');
+      const failure = failureOf(send(...argumentsFor(url, body)));
+      breakOff(body, ...(await once(server, 'request')));
+      await failure;
+      return (await checkHealth({ required: { send } })).status;
+    }
+    expect(await statusAfter((body) => body.destroy(new Error('The uploader left')))).toBe('up');
+    expect(await statusAfter((_body, request) => request.socket.destroy())).toBe('down');
   });
 
   test('a data: URL works', async () => {

@@ -5,7 +5,7 @@ import { callQuietly, ignore, toError } from '../../call/thrown.js';
 import { startTimer, stopTimer } from '../../call/timer.js';
 import { TimeoutError } from '../../errors.js';
 import type { Limiter } from '../../limiters/limiter.js';
-import { isNetworkError, release, retryAfterMs } from './failures.js';
+import { isFromBody, isNetworkError, release, retryAfterMs } from './failures.js';
 import type { Outgoing } from './request.js';
 
 /** After a 429 that does not say how long to stay away. */
@@ -64,7 +64,8 @@ export class Sender {
         resolve(response);
       };
       const onError = (thrown: unknown): void => {
-        if (!outer.aborted) fail(thrown, isNetworkError(toError(thrown)));
+        const error = toError(thrown);
+        if (!outer.aborted) fail(thrown, isNetworkError(error) && !isFromBody(error, outgoing));
       };
       outer.addListener(onAbort);
       try {

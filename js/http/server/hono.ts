@@ -53,7 +53,9 @@ class HonoExchange implements Exchange {
   }
 
   appendField(name: string, value: string): void {
-    this.fields.push([name, value]);
+    // Changing a finished `Response` makes Hono copy it, so the fields go round it where they can.
+    if (this.#node === undefined) this.fields.push([name, value]);
+    else this.#node.appendField(name, value);
   }
 
   whenOver(callback: (status: number | undefined) => void): void {
