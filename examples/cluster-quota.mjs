@@ -1,6 +1,7 @@
 // Four node:cluster workers call an API as fast as its two quotas allow, with no primary in the way.
 import cluster from 'node:cluster';
 import { once } from 'node:events';
+import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CombinedLimiter, HostScope, RateLimiterPolicy } from 'polly-native';
 import { startMeteredApi } from './support/metered-api.mjs';
@@ -37,7 +38,8 @@ if (cluster.isPrimary) {
 
   for (;;) {
     const tokens = MAX_TOKENS - Math.floor(Math.random() * 80);
-    const call = async () => (await fetch(`${process.env.API_URL}?tokens=${tokens}&pid=${process.pid}`)).text();
-    await policy.execute(call, { cost: { tokens } });
+    const url = `${process.env.API_URL}?tokens=${tokens}&pid=${process.pid}`;
+    const [response] = await policy.execute(() => once(get(url), 'response'), { cost: { tokens } });
+    response.resume();
   }
 }
