@@ -33,6 +33,13 @@ async function outcomeOf<T>(attempt: () => RetryResult<T> | PromiseLike<RetryRes
  * Calls `fn` until it is done, `max` times at most, and then rejects with a `PolicyError`. Attempts count from 1.
  * What `fn` throws is not retried. Unlike `RetryPolicy`'s `maxAttempts`, `max` includes the first call.
  */
+export function retry<T = never, TResult extends RetryResult<unknown> = RetryResult<T>>(
+  max: number,
+  strategy: RetryStrategy,
+  // Inferring `T` itself from object literals would add `undefined` to it.
+  fn: (attempt: number, signal: AbortSignal) => TResult | PromiseLike<TResult>,
+  signal?: Cancellation,
+): Promise<Extract<TResult, { done: true }>['value']>;
 export async function retry<T>(
   max: number,
   strategy: RetryStrategy,

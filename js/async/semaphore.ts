@@ -1,5 +1,4 @@
 import { ADMITTED, Slots } from '../bulkhead/slots.js';
-import { ignore } from '../call/thrown.js';
 import { COUNT, readNumber, requireFunction } from '../settings.js';
 import { type Cancellation, scopeOf } from './cancellation.js';
 
@@ -33,7 +32,8 @@ export class Semaphore {
       const ticket = this.#slots.enter(true);
       if (ticket === ADMITTED) return Promise.resolve();
       const granted = this.#slots.wait(ticket, scope, NO_LIMIT);
-      if (!scope.canAbort) return granted.then(ignore);
+      // With no time limit it cannot expire.
+      if (!scope.canAbort) return granted as Promise<void>;
       return granted.then(() => {
         // The permit and the abort came in the same turn.
         if (!scope.aborted) return;

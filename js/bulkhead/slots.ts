@@ -12,7 +12,7 @@ const CROWD = 32;
 
 interface Waiter {
   readonly ticket: number;
-  readonly resolve: (hasSlot: boolean) => void;
+  readonly resolve: (refusal: 'expired' | undefined) => void;
   readonly scope: AbortScope;
   onAbort: (() => void) | undefined;
   expiry: Expiry | undefined;
@@ -53,8 +53,8 @@ export class Slots {
     return this.#ask(hot.enter, mayWait ? 1 : 0);
   }
 
-  /** True with a slot, and false after `timeoutMs`. The scope has not aborted yet. With `now`, timers may be shared. */
-  wait(ticket: number, scope: AbortScope, timeoutMs: number, now = Number.NaN): Promise<boolean> {
+  /** Gives nothing with a slot, or `'expired'`. The scope has not aborted yet. With `now`, timers may be shared. */
+  wait(ticket: number, scope: AbortScope, timeoutMs: number, now = Number.NaN): Promise<'expired' | undefined> {
     return new Promise((resolve, reject) => {
       const waiter: Waiter = { ticket, resolve, scope, onAbort: undefined, expiry: undefined };
       this.#waiters[ticket] = waiter;
@@ -69,7 +69,7 @@ export class Slots {
   /** Passes a slot to the first waiter, or frees it. False if none was held. */
   release(): boolean {
     const ticket = this.#ask(hot.release, 0);
-    if (ticket >= 0) this.#remove(ticket).resolve(true);
+    if (ticket >= 0) this.#remove(ticket).resolve(undefined);
     return ticket !== REFUSED;
   }
 
@@ -78,7 +78,7 @@ export class Slots {
     if (expiry?.at !== at || this.#waiting <= CROWD || expiry.waiters.length >= CROWD) {
       const waiters: Waiter[] = [];
       const timer = startTimer(() => {
-        for (const late of waiters) if (this.#cancel(late)) late.resolve(false);
+        for (const late of waiters) if (this.#cancel(late)) late.resolve('expired');
       }, timeoutMs);
       expiry = { at, timer, waiters, waiting: 0 };
       this.#newestExpiry = expiry;

@@ -71,8 +71,8 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
     const ticket = this.#slots.enter(call.timeLeftMs > 0);
     if (ticket === ADMITTED) return this.#hold(next(call, startedAt), call, startedAt);
     if (ticket === REFUSED) return this.#refuse(call);
-    return this.#slots.wait(ticket, scope, this.#queueTimeout, startedAt).then((hasSlot) => {
-      if (!hasSlot) {
+    return this.#slots.wait(ticket, scope, this.#queueTimeout, startedAt).then((refusal) => {
+      if (refusal === 'expired') {
         const error = this.#error();
         this[OUTCOMES].refusals?.emit(error);
         throw error;
