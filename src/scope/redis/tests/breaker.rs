@@ -4,7 +4,9 @@ use bytemuck::{Zeroable, bytes_of};
 use fastrand::Rng;
 
 use super::{Rig, on_each_server, pick, utf16};
-use crate::core::breaker::{Circuit, Counting, Outcome, Rate, Request, Rules, Span, State};
+use crate::core::breaker::{
+    Circuit, Counting, MAX_WINDOW_CALLS, Outcome, Rate, Request, Rules, Span, State,
+};
 use crate::scope::redis::{Event, keys};
 
 fn rules(random: &mut Rng) -> Rules {
@@ -32,12 +34,17 @@ fn rules(random: &mut Rng) -> Rules {
 /// Returns the changes of state that outcomes and time made.
 fn compare(rig: &mut Rig, seed: u64) -> HashSet<(u8, u8)> {
     let random = &mut Rng::with_seed(seed);
-    let (rules, name) = (rules(random), utf16(&seed.to_string()));
+    let (mut rules, name) = (rules(random), utf16(&seed.to_string()));
+    // These runs stay closed long enough to fill the largest window.
+    let is_long = seed.is_multiple_of(6);
+    if is_long && let Some(rate) = &mut rules.rate {
+        (rate.span, rate.minimum_calls) = (Span::Calls(MAX_WINDOW_CALLS), 1100.0);
+        rules.failure_threshold = f64::INFINITY;
+    }
     let twin = rig.scope.breaker(&name, rules).unwrap();
     let (mut core, mut now) = (Circuit::zeroed(), pick(random, &[0.0, 1.8e12]));
     let (mut tickets, mut changes) = (vec![0.0], HashSet::new());
-    // Some runs stay closed long enough to fill the largest window.
-    let (batches, meddling) = pick(random, &[(40, 1), (40, 1), (40, 1), (250, 0)]);
+    let (batches, meddling) = if is_long { (250, 0) } else { (40, 1) };
     let failing = pick(random, &[0.1, 0.4, 0.8]);
 
     for _ in 0..batches {
