@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import type { ExecutionContext } from '../types.js';
-import type { Call } from './call.js';
+import { Call } from './call.js';
 
 const CALL = Symbol('call');
 
@@ -42,6 +42,15 @@ class LazyContext {
     // It compares equal to a literal. A proxy may not say so of a frozen target.
     getPrototypeOf: (target) => (Object.isExtensible(target) ? Object.prototype : LazyContext.prototype),
   };
+
+  /**
+   * Never read. With no call in flight, a full collection would drop the shapes of a call's objects, and V8 would then
+   * discard the optimised code of every policy.
+   */
+  static readonly specimens = [undefined, { operationKey: '' }].flatMap((options) => {
+    const call = Call.begin(options);
+    return [call, call.within(call.scope, 1, 0.5)].map((shaped) => new LazyContext(shaped, 0.5));
+  });
 
   // `inspect` looks past the traps, but calls this on the proxy.
   [inspect.custom](): object {
