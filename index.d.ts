@@ -445,7 +445,8 @@ declare abstract class Limiter<TSettings = never, TDecision extends RateLimitDec
   takeAsync(request?: PermitRequest): Promise<TDecision>;
   /**
    * Waits for a permit, in order of arrival. It resolves false as soon as one cannot come within `timeoutMs` (0 means
-   * no limit), or if the queue is full. An abort rejects with its reason, and spends nothing.
+   * no limit), or if the queue is full. An abort rejects with its reason, and spends nothing unless Redis
+   * had already been asked.
    */
   waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
   /** Corrects a cost afterwards: spends more, even into debt, or refunds a negative one. A limit left out gets 0. */

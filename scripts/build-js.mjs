@@ -28,7 +28,6 @@ const { output } = await build({
     exports: 'named',
     esModule: true,
     strict: true,
-    keepNames: true,
     comments: false,
     // The addon loader looks for the binary beside its own chunk.
     chunkFileNames: 'shared-[name].js',

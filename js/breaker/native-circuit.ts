@@ -25,7 +25,6 @@ export class NativeCircuit implements Circuit {
   }
 
   ask(request: Request, subject: number, ms: number): Reading | undefined {
-    if (this.#healthy !== undefined && request <= SUCCESS && this.#isCurrent()) return this.#healthy;
     try {
       return this.#askCore(request, subject, ms, false);
     } catch (error) {
@@ -45,11 +44,12 @@ export class NativeCircuit implements Circuit {
     return inScope(this.#home.name, () => this.#core.snapshot(now));
   }
 
-  #isCurrent(): boolean {
-    if (this.#home === UNSHARED) return true;
+  /** The last reading, if it was healthy and no sharer has changed the circuit since. */
+  healthyReading(): Reading | undefined {
+    if (this.#healthy === undefined || this.#home === UNSHARED) return this.#healthy;
     operands[HANDLE] = this.#handle;
     hot.isCurrent();
-    return operands[NUMBERS] === 1;
+    return operands[NUMBERS] === 1 ? this.#healthy : undefined;
   }
 
   #askCore(request: Request, subject: number, ms: number, defers: boolean): Reading {

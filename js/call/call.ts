@@ -99,6 +99,6 @@ export class Call {
 
 /**
  * The layers inside a policy, and at last the operation. It returns a promise, and never throws.
- * `startTime` is the enclosing policy's, and `now` the time, if that policy has waited since.
+ * `startTime` is the enclosing policy's, and `hasWaited` says that time may have passed since.
  */
-export type Next = (call: Call, startTime: number, now?: number) => Promise<unknown>;
+export type Next = (call: Call, startTime: number, hasWaited?: boolean) => Promise<unknown>;

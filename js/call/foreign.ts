@@ -34,8 +34,7 @@ function continued(call: Call, context: ExecutionContext): Call {
 export function runForeign(policy: IPolicy, next: Next, call: Call, signal: AbortSignal | undefined): Promise<unknown> {
   const fn = (context?: ExecutionContext): Promise<unknown> => {
     entering = undefined;
-    const now = Date.now();
-    return context ? next(continued(call, context), context.startTime ?? now, now) : next(call, now);
+    return next(context ? continued(call, context) : call, context?.startTime ?? Date.now(), true);
   };
   hasRunForeign = true;
   entering = { policy, call };

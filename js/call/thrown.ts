@@ -7,6 +7,9 @@ export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T
   return typeof (value as PromiseLike<T> | undefined)?.then === 'function';
 }
 
+/** Not `instanceof`, since a program may have replaced the global `Promise`, which async functions ignore. */
+export const isPromise = isThenable as <T>(value: T | Promise<T>) => value is Promise<T>;
+
 /** An error of any realm as itself, and anything else as the `cause` of one. */
 export function toError(thrown: unknown): Error {
   if (thrown instanceof Error || types.isNativeError(thrown) || thrown instanceof DOMException) return thrown;

@@ -1,4 +1,5 @@
 import { AbortScope } from '../call/abort-scope.js';
+import { isPromise } from '../call/thrown.js';
 import { IS_IDLE, OPEN_LIMITER, PARTS, PERMIT, QUOTAS, WAITING } from '../internal.js';
 import type { Native } from '../native/load.js';
 import { UNSHARED } from '../scopes/home.js';
@@ -98,7 +99,8 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
 
   /**
    * Waits for a permit, in order of arrival. It resolves false as soon as one cannot come within `timeoutMs` (0 means
-   * no limit), or if the queue is full. An abort rejects with its reason, and spends nothing.
+   * no limit), or if the queue is full. An abort rejects with its reason, and spends nothing unless Redis
+   * had already been asked.
    */
   async waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean> {
     const waitMs = readLimitMs('timeoutMs', timeoutMs);
@@ -155,7 +157,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
       return (mayWait ? this.#queue().join(key, costs, waitMs, scope) : undefined) ?? decision.retryAfterMs;
     };
     const answer = this.#ask(key, costs, scope);
-    return answer instanceof Promise ? answer.then(conclude) : conclude(answer);
+    return isPromise(answer) ? answer.then(conclude) : conclude(answer);
   }
 
   /** @internal */
@@ -199,7 +201,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     const answer = this.#store.take(key, costs, asker, Number.NaN, scope);
     if (asker === NEWCOMER) return answer;
     const defer = (verdict: Verdict): Verdict => this.#queue().defer(key, verdict);
-    return answer instanceof Promise ? answer.then(defer) : defer(answer);
+    return isPromise(answer) ? answer.then(defer) : defer(answer);
   }
 
   #queue(): Waiters {

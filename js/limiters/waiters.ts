@@ -1,5 +1,5 @@
 import type { AbortScope } from '../call/abort-scope.js';
-import { callQuietly } from '../call/thrown.js';
+import { callQuietly, isPromise } from '../call/thrown.js';
 import { startTimer, stopTimer, type Timer } from '../call/timer.js';
 import { type Native, native } from '../native/load.js';
 import type { Costs } from './costs.js';
@@ -120,7 +120,7 @@ export class Waiters {
         // Its own listener has yet to run, when one signal aborts several waiters.
         if (waiter.scope.aborted) throw waiter.scope.reason;
         const answer = this.#store.take(lane.key, waiter.costs, WAITER, waiter.since, waiter.scope);
-        if (answer instanceof Promise) this.#await(lane, waiter, answer);
+        if (isPromise(answer)) this.#await(lane, waiter, answer);
         else this.#apply(lane, waiter, answer);
       } catch (error) {
         this.#fail(lane, waiter, error);

@@ -77,7 +77,7 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
         this[OUTCOMES].refusals?.emit(error);
         throw error;
       }
-      if (!scope.aborted) return this.#hold(next(call, startedAt, Date.now()), call, startedAt);
+      if (!scope.aborted) return this.#hold(next(call, startedAt, true), call, startedAt);
       this.#slots.release();
       throw scope.reason;
     });

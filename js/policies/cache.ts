@@ -181,7 +181,7 @@ export class CachePolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   async #load(lookup: Lookup, call: Call): Promise<unknown> {
     const { mark } = this.#invalidations;
-    const result = await lookup.next(call, lookup.startedAt, Date.now());
+    const result = await lookup.next(call, lookup.startedAt, true);
     this.#refreshes.delete(lookup.key);
     await this.#store(lookup, mark, result);
     return result;

@@ -82,7 +82,7 @@ export class ChaosPolicy<TResult = unknown> extends BasePolicy<TResult> {
       });
     }
     if (this.#latencyMs > 0) await sleep(this.#latencyMs, call.scope);
-    if (this.#injected === 'latency') return next(call, startedAt, Date.now());
+    if (this.#injected === 'latency') return next(call, startedAt, true);
     const substitute = this.#substitute;
     const value = await (typeof substitute === 'function' ? substitute(contextOf(call, startedAt)) : substitute);
     if (this.#injected === 'fault') throw value;

@@ -1,4 +1,5 @@
 import { isUnchanged, type MemoryStateStore } from '../breaker/memory-state-store.js';
+import { NativeCircuit } from '../breaker/native-circuit.js';
 import {
   type CircuitBreakerPolicyOptions,
   type FailurePredicate,
@@ -23,7 +24,7 @@ import { type CircuitSnapshot, toSnapshot } from '../breaker/snapshot.js';
 import type { Circuit } from '../breaker/store.js';
 import { StoreCircuit } from '../breaker/store-circuit.js';
 import { Call, type Next } from '../call/call.js';
-import { ignore, toError } from '../call/thrown.js';
+import { ignore, isPromise, toError } from '../call/thrown.js';
 import { CircuitOpenError } from '../errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../events.js';
 import { BLAMELESS, CIRCUIT, IS_IDLE, OUTCOMES, PARTS, RUN } from '../internal.js';
@@ -54,6 +55,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   readonly onStateChange: PolicyEvent<CircuitStateChangeEventArgs> = this.#changes.subscribe;
   readonly #generalCircuit: Circuit;
   readonly #defaultStore: MemoryStateStore | undefined;
+  readonly #nativeCircuit: NativeCircuit | undefined;
   readonly #scope: Scope | undefined;
   readonly #breakMs: number;
   readonly #breakBackoff: BackoffStrategy | undefined;
@@ -74,6 +76,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     const { circuit, defaultStore } = openCircuit(given, rules);
     this.#generalCircuit = circuit;
     this.#defaultStore = defaultStore;
+    this.#nativeCircuit = circuit instanceof NativeCircuit ? circuit : defaultStore?.[CIRCUIT];
     this.#scope = given.scope ?? undefined;
   }
 
@@ -111,9 +114,19 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   /** @internal */
   [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
     if (this.getState !== builtInGetState) return this.#runByGetState(next, call, startedAt);
+    const healthy = this.#healthyReading();
+    if (healthy !== undefined && !call.scope.aborted)
+      return this.#attempt(healthy.ticket, next, call, startedAt, false);
     const answer = this.#admit(call);
-    if (!(answer instanceof Promise)) return this.#proceed(answer as Reading, next, call, startedAt, startedAt);
-    return answer.then((reading) => this.#proceed(reading as Reading, next, call, startedAt, Date.now()));
+    if (!isPromise(answer)) return this.#proceed(answer as Reading, next, call, startedAt, false);
+    return answer.then((reading) => this.#proceed(reading as Reading, next, call, startedAt, true));
+  }
+
+  /** Set while there is nothing to ask, record or announce for a call that succeeds. */
+  #healthyReading(): Reading | undefined {
+    const store = this.#defaultStore;
+    if (this.#lastSeen !== 'closed' || (store !== undefined && !isUnchanged(store))) return undefined;
+    return this.#nativeCircuit?.healthyReading();
   }
 
   get #circuit(): Circuit {
@@ -126,7 +139,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     const state = await this.getState();
     const reading = (await (isShut(state) ? this.#ask(READ, 0, 0, call) : this.#admit(call))) as Reading;
     const retryAt = isShut(reading.state) && !isShut(state) ? undefined : reading.retryAt;
-    return this.#proceed({ ...reading, state, retryAt }, next, call, startedAt, Date.now());
+    return this.#proceed({ ...reading, state, retryAt }, next, call, startedAt, true);
   }
 
   /** An open circuit is reported even to an aborted caller, which takes no probe, and so gets no ticket. */
@@ -135,16 +148,20 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     return Promise.resolve(this.#ask(READ, 0, 0, call)).then((reading) => reading && { ...reading, ticket: NO_TICKET });
   }
 
-  #proceed(reading: Reading, next: Next, call: Call, startedAt: number, now: number): Promise<unknown> {
+  #proceed(reading: Reading, next: Next, call: Call, startedAt: number, hasWaited: boolean): Promise<unknown> {
     if (reading.retryAt !== undefined || (isShut(reading.state) && !reading.isWaived))
       return this.#refuse(reading, call);
     const { ticket } = reading;
     if (call.scope.aborted) {
       const freed = ticket === NO_TICKET ? undefined : this.#record(IGNORED, ticket, call, startedAt);
-      if (freed instanceof Promise) freed.catch(ignore);
+      if (isPromise(freed)) freed.catch(ignore);
       return Promise.reject(call.scope.reason);
     }
-    return next(call, startedAt, now).then(
+    return this.#attempt(ticket, next, call, startedAt, hasWaited);
+  }
+
+  #attempt(ticket: number, next: Next, call: Call, startedAt: number, hasWaited: boolean): Promise<unknown> {
+    return next(call, startedAt, hasWaited).then(
       (result) => this.#returned(result as TResult, ticket, call, startedAt),
       (thrown) => this.#threw(thrown, ticket, call, startedAt),
     );
@@ -165,8 +182,9 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     } catch (thrown) {
       return this.#threw(thrown, ticket, call, startedAt);
     }
+    if (!isFailure && this.#healthyReading() !== undefined) return this.#deliver(result, false, call, startedAt);
     const recorded = this.#record(isFailure ? FAILURE : SUCCESS, ticket, call, startedAt);
-    if (recorded instanceof Promise) return recorded.then(() => this.#deliver(result, isFailure, call, startedAt));
+    if (isPromise(recorded)) return recorded.then(() => this.#deliver(result, isFailure, call, startedAt));
     return this.#deliver(result, isFailure, call, startedAt);
   }
 
@@ -190,7 +208,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
       throw rethrown;
     };
     const recorded = this.#record(failure ? FAILURE : IGNORED, ticket, call, startedAt);
-    return recorded instanceof Promise ? recorded.then(rethrow) : rethrow();
+    return isPromise(recorded) ? recorded.then(rethrow) : rethrow();
   }
 
   #record(outcome: Request, ticket: number, call: Call, startedAt: number): Answer {
@@ -200,13 +218,13 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   async #enter(state: CircuitState): Promise<void> {
     const call = Call.begin();
     const read = this.#ask(READ, 0, 0, call);
-    if (read instanceof Promise) await read;
+    if (isPromise(read)) await read;
     await this.#ask(ENTER, STATES.indexOf(state), 0, call);
   }
 
   #ask(request: Request, subject: number, ms: number, call: Call): Answer {
     const answer = this.#circuit.ask(request, subject, ms, call);
-    if (answer instanceof Promise) return answer.then((reading) => this.#observe(reading, request, call));
+    if (isPromise(answer)) return answer.then((reading) => this.#observe(reading, request, call));
     return this.#observe(answer, request, call);
   }
 
@@ -217,7 +235,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     this.#lastSeen = state;
     try {
       const lengthened = state === 'open' && before !== 'open' ? this.#applyBackoff(reading, call) : undefined;
-      return lengthened instanceof Promise ? lengthened : reading;
+      return isPromise(lengthened) ? lengthened : reading;
     } finally {
       // The state has changed even if the user's backoff throws.
       if (before !== seen) {

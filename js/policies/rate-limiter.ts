@@ -52,8 +52,8 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
     const refusal = isBuiltIn(strategy, this.#waits)
       ? strategy[PERMIT](key, cost, waitMs, scope, request)
       : this.#askOwnStrategy(waitMs, request, call);
-    if (typeof refusal === 'number') return this.#proceed(refusal, next, call, startedAt, startedAt);
-    return refusal.then((retryAfterMs) => this.#proceed(retryAfterMs, next, call, startedAt, Date.now()));
+    if (typeof refusal === 'number') return this.#proceed(refusal, next, call, startedAt, false);
+    return refusal.then((retryAfterMs) => this.#proceed(retryAfterMs, next, call, startedAt, true));
   }
 
   /** 0 for a permit. A user's strategy does not say how long to stay away. */
@@ -70,9 +70,15 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
     return (await untilAborted(answer, call.scope)) ? 0 : undefined;
   }
 
-  #proceed(retryAfterMs: number | undefined, next: Next, call: Call, startedAt: number, now: number): Promise<unknown> {
+  #proceed(
+    retryAfterMs: number | undefined,
+    next: Next,
+    call: Call,
+    startedAt: number,
+    hasWaited: boolean,
+  ): Promise<unknown> {
     if (call.scope.aborted) return Promise.reject(call.scope.reason);
-    if (retryAfterMs === 0) return this[OUTCOMES].report(next(call.following(), startedAt, now), call, startedAt);
+    if (retryAfterMs === 0) return this[OUTCOMES].report(next(call.following(), startedAt, hasWaited), call, startedAt);
     return refuseSoon(() => {
       const error = new RateLimitRejectedError(undefined, retryAfterMs);
       this[OUTCOMES].refusals?.emit(error);

@@ -140,10 +140,9 @@ export class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
       await (this.#delayFn === undefined ? sleep(delay, call.scope) : this.#delayFn(delay, call.scope.signal));
       if (call.scope.aborted) throw call.scope.reason;
-      const now = Date.now();
-      if (!this.#core.mayStart(now - startedAt)) this.#giveUp(call, startedAt, lastError, attemptNumber);
+      if (!this.#core.mayStart(Date.now() - startedAt)) this.#giveUp(call, startedAt, lastError, attemptNumber);
       try {
-        const result = await next(call.within(call.scope, attemptNumber + 1), startedAt, now);
+        const result = await next(call.within(call.scope, attemptNumber + 1), startedAt, true);
         attempt = this.#judge(result as TResult, attemptNumber + 1);
       } catch (thrown) {
         attempt = { error: toError(thrown), attemptNumber: attemptNumber + 1 };

@@ -30,9 +30,9 @@ export class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
   /** @internal The budget is inside the events, so that they report what the caller got. */
   override [RUN_WITHIN](timeoutMs: number, next: Next, call: Call, startedAt: number): Promise<unknown> {
     let starts = 0;
-    const counted: Next = (inner, startTime, now) => {
+    const counted: Next = (inner, startTime, hasWaited) => {
       starts++;
-      return next(inner, startTime, now);
+      return next(inner, startTime, hasWaited);
     };
     const running =
       timeoutMs === Number.POSITIVE_INFINITY
@@ -56,7 +56,8 @@ export class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
   }
 
   #compose(next: Next, call: Call, startedAt: number): Promise<unknown> {
-    const inner: Next = (inside, startTime, now) => runLayer(this.#inner, next, inside, now ?? startTime, false);
+    const inner: Next = (inside, startTime, hasWaited) =>
+      runLayer(this.#inner, next, inside, hasWaited ? Date.now() : startTime, false);
     if (this.#silentOuter !== undefined) return this.#silentOuter.#compose(inner, call, startedAt);
     return runLayer(this.#outer, inner, call, startedAt, true);
   }

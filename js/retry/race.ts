@@ -58,7 +58,7 @@ export class Race<TResult> {
   start(): void {
     this.#rules.budget?.deposit();
     this.#call.scope.addListener(this.#onAbort);
-    this.#launch(this.#startedAt);
+    this.#launch();
     this.#schedule();
   }
 
@@ -68,11 +68,11 @@ export class Race<TResult> {
     return this.#rules.schedule.nextDueMs(this.#scopes.length, this.#anchor.attempt);
   }
 
-  #launch(now: number): void {
+  #launch(): void {
     const scope = this.#call.scope.child();
     const attempt = this.#scopes.push(scope);
     this.#running++;
-    this.#next(this.#call.within(scope, attempt), this.#startedAt, now).then(
+    this.#next(this.#call.within(scope, attempt), this.#startedAt, attempt > 1).then(
       (result) => this.#returned(result as TResult, attempt),
       (thrown) => this.#threw(thrown),
     );
@@ -84,7 +84,7 @@ export class Race<TResult> {
       return;
     }
     this.#rules.onHedge(this.#call, this.#scopes.length + 1);
-    if (this.#hedging === 'on') this.#launch(Date.now());
+    if (this.#hedging === 'on') this.#launch();
   }
 
   #schedule(): void {

@@ -2,7 +2,7 @@
 import { STATUS_CODES } from 'node:http';
 import { AbortScope } from '../../call/abort-scope.js';
 import { Call } from '../../call/call.js';
-import { ignore, isThenable } from '../../call/thrown.js';
+import { ignore, isPromise, isThenable } from '../../call/thrown.js';
 import { PolicyError, RateLimitRejectedError, ScopeError } from '../../errors.js';
 import { BLAMELESS } from '../../internal.js';
 import type { Limiter } from '../../limiters/limiter.js';
@@ -78,7 +78,7 @@ export class Gate<TRequest> {
     } catch (thrown) {
       admission = Promise.reject(thrown);
     }
-    return admission instanceof Promise ? admission.catch((thrown) => this.#shed(request, thrown)) : admission;
+    return isPromise(admission) ? admission.catch((thrown) => this.#shed(request, thrown)) : admission;
   }
 
   #limit(limiter: Limiter, request: TRequest, exchange: Exchange): Admission | Promise<Admission> {

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { toError } from '../../call/thrown.js';
+import { isPromise, toError } from '../../call/thrown.js';
 import { type Exchange, Gate } from './gate.js';
 import { NodeExchange } from './node-exchange.js';
 import type { MiddlewareOptions } from './options.js';
@@ -86,7 +86,7 @@ export function createHonoMiddleware<TContext extends HonoContextLike = HonoCont
     let status = 500;
     try {
       const pending = gate.admit(context, exchange);
-      const admission = pending instanceof Promise ? await pending : pending;
+      const admission = isPromise(pending) ? await pending : pending;
       if (admission === undefined) await next();
       else if (admission === 'gone') answer(new Response(null, { status: CLIENT_CLOSED_REQUEST }));
       else {

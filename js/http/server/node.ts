@@ -1,6 +1,6 @@
 // The adapters of the frameworks that hand over Node's own request and response.
 import { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
-import { toError } from '../../call/thrown.js';
+import { isPromise, toError } from '../../call/thrown.js';
 import { type Admission, Gate, type Refusal } from './gate.js';
 import { NodeExchange } from './node-exchange.js';
 import type { MiddlewareOptions } from './options.js';
@@ -54,7 +54,7 @@ export function createMiddleware<TRequest extends IncomingMessage = IncomingMess
       }
     };
     const admission = gate.admit(request, new NodeExchange(request, response));
-    if (admission instanceof Promise) admission.then(act, fail);
+    if (isPromise(admission)) admission.then(act, fail);
     else act(admission);
   };
 }
@@ -73,7 +73,7 @@ export function createFastifyHook<TRequest extends { readonly raw: object } = Fa
       }
     };
     const admission = gate.admit(request, new NodeExchange(request.raw as IncomingMessage, response));
-    if (admission instanceof Promise) admission.then(act, (thrown) => done(toError(thrown)));
+    if (isPromise(admission)) admission.then(act, (thrown) => done(toError(thrown)));
     else act(admission);
   };
 }
