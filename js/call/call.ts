@@ -2,6 +2,8 @@ import { complaint, isSignal, readKey, readSignal } from '../settings.js';
 import type { Cost, ExecuteOptions, ExecutionContext } from '../types.js';
 import { AbortScope } from './abort-scope.js';
 
+export type Operation = (context: ExecutionContext) => unknown;
+
 interface Identity {
   /** Made at its first use. */
   correlationId: string | undefined;
@@ -11,9 +13,10 @@ interface Identity {
 
 /** One `execute`, as a layer of its pipeline sees it. Fields are only declared, which spares V8 an initialiser. */
 export class Call {
-  /** The outermost layer's, which holds the identity of all; `undefined` in that one. */
+  /** The outermost layer's, which holds the identity and the operation; `undefined` in that one. */
   declare private readonly root: Call | undefined;
   declare private identity: Identity | undefined;
+  declare private ownOperation: Operation | undefined;
   declare readonly scope: AbortScope;
   /** That of the nearest enclosing retry or hedging; 0 with none. */
   declare attempt: number;
@@ -27,7 +30,10 @@ export class Call {
     if (signalOrOptions && !isSignal(signalOrOptions)) return Call.#withOptions(signalOrOptions, outer);
     const signal = signalOrOptions || undefined;
     if (outer === undefined) return new Call(undefined, AbortScope.of(signal), 0, undefined);
-    return outer.within(signal ? outer.scope.orOf(signal) : AbortScope.of(undefined));
+    const scope = signal ? outer.scope.orOf(signal) : AbortScope.of(undefined);
+    const call = new Call(undefined, scope, outer.attempt, outer.deadline);
+    call.identity = outer.sharedIdentity();
+    return call;
   }
 
   static #withOptions(options: ExecuteOptions, outer: Call | undefined): Call {
@@ -46,6 +52,7 @@ export class Call {
   private constructor(root: Call | undefined, scope: AbortScope, attempt: number, deadline: number | undefined) {
     this.root = root;
     this.identity = undefined;
+    this.ownOperation = undefined;
     this.scope = scope;
     this.attempt = attempt;
     this.deadline = deadline;
@@ -53,10 +60,9 @@ export class Call {
   }
 
   get correlationId(): string {
-    const root = this.root ?? this;
-    root.identity ??= { correlationId: undefined, operationKey: undefined, cost: undefined };
-    root.identity.correlationId ??= crypto.randomUUID();
-    return root.identity.correlationId;
+    const identity = this.sharedIdentity();
+    identity.correlationId ??= crypto.randomUUID();
+    return identity.correlationId;
   }
 
   get operationKey(): string | undefined {
@@ -69,6 +75,21 @@ export class Call {
 
   get timeLeftMs(): number {
     return this.deadline === undefined ? Number.POSITIVE_INFINITY : this.deadline - Date.now();
+  }
+
+  /** What the user passed to `execute`. */
+  get operation(): Operation | undefined {
+    return (this.root ?? this).ownOperation;
+  }
+
+  set operation(operation: Operation) {
+    (this.root ?? this).ownOperation = operation;
+  }
+
+  private sharedIdentity(): Identity {
+    const root = this.root ?? this;
+    root.identity ??= { correlationId: undefined, operationKey: undefined, cost: undefined };
+    return root.identity;
   }
 
   /** The same call, one layer further in. The tighter deadline wins. */

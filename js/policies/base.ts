@@ -1,4 +1,4 @@
-import { Call, type Next } from '../call/call.js';
+import { Call, type Next, type Operation } from '../call/call.js';
 import { contextOf } from '../call/context.js';
 import { outerCallOf, runForeign } from '../call/foreign.js';
 import { runWithTimeLimit } from '../call/time-limit.js';
@@ -15,15 +15,15 @@ import type {
 } from '../types.js';
 import { Outcomes } from './outcomes.js';
 
-function operationOf(fn: (context: ExecutionContext) => unknown): Next {
-  return (call, startTime) => {
-    try {
-      return Promise.resolve(fn(contextOf(call, startTime)));
-    } catch (error) {
-      return Promise.reject(error);
-    }
-  };
-}
+/** The innermost layer. */
+const invoke: Next = (call, startTime) => {
+  const operation = call.operation as Operation;
+  try {
+    return Promise.resolve(operation(contextOf(call, startTime)));
+  } catch (error) {
+    return Promise.reject(error);
+  }
+};
 
 /** What the built-in policies have in common. */
 export abstract class BasePolicy<TResult = unknown> implements Policy<TResult> {
@@ -46,12 +46,13 @@ export abstract class BasePolicy<TResult = unknown> implements Policy<TResult> {
     signalOrOptions?: AbortSignal | ExecuteOptions,
   ): Promise<T> {
     try {
-      const operation = operationOf(requireFunction('The operation', fn));
+      requireFunction('The operation', fn);
       const call = Call.begin(signalOrOptions, outerCallOf(this, fn));
+      call.operation = fn;
       const budget = (signalOrOptions as ExecuteOptions | undefined)?.timeoutMs;
-      if (budget == null) return this[RUN](operation, call, Date.now()) as Promise<T>;
+      if (budget == null) return this[RUN](invoke, call, Date.now()) as Promise<T>;
       const timeoutMs = readNumber('timeoutMs', budget, AT_LEAST_ZERO);
-      return this[RUN_WITHIN](timeoutMs, operation, call, Date.now()) as Promise<T>;
+      return this[RUN_WITHIN](timeoutMs, invoke, call, Date.now()) as Promise<T>;
     } catch (error) {
       return Promise.reject(error);
     }

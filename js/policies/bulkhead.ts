@@ -69,36 +69,30 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
     const { scope } = call;
     if (scope.aborted) return Promise.reject(scope.reason);
     const ticket = this.#slots.enter(call.timeLeftMs > 0);
-    if (ticket === ADMITTED) return this.#hold(next(call, startedAt), call, startedAt);
-    if (ticket === REFUSED) return this.#refuse(call);
-    return this.#slots.wait(ticket, scope, this.#queueTimeout, startedAt).then((refusal) => {
-      if (refusal === 'expired') {
-        const error = this.#error();
-        this[OUTCOMES].refusals?.emit(error);
-        throw error;
-      }
-      if (!scope.aborted) return this.#hold(next(call, startedAt, true), call, startedAt);
-      this.#slots.release();
-      throw scope.reason;
-    });
+    return ticket === REFUSED ? this.#refuse(call) : this.#hold(ticket, next, call, startedAt);
   }
 
-  #hold(running: Promise<unknown>, call: Call, startedAt: number): Promise<unknown> {
-    return running.then(
-      (result) => {
-        this[OUTCOMES].succeeded(call, startedAt);
-        this.#slots.release();
-        return result;
-      },
-      (error) => {
-        try {
-          this[OUTCOMES].failed(call, startedAt, toError(error));
-        } finally {
-          this.#slots.release();
-        }
-        throw error;
-      },
-    );
+  async #hold(ticket: number, next: Next, call: Call, startedAt: number): Promise<unknown> {
+    const waits = ticket !== ADMITTED;
+    if (waits && (await this.#slots.wait(ticket, call.scope, this.#queueTimeout, startedAt)) === 'expired') {
+      const error = this.#error();
+      this[OUTCOMES].refusals?.emit(error);
+      throw error;
+    }
+    if (call.scope.aborted) {
+      this.#slots.release();
+      throw call.scope.reason;
+    }
+    try {
+      const result = await next(call, startedAt, waits);
+      this[OUTCOMES].succeeded(call, startedAt);
+      return result;
+    } catch (error) {
+      this[OUTCOMES].failed(call, startedAt, toError(error));
+      throw error;
+    } finally {
+      this.#slots.release();
+    }
   }
 
   #refuse(call: Call): Promise<never> {
