@@ -6,12 +6,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { createMix } from './support/soak-mix.mjs';
+import { CALLS_PER_TURN, createMix } from './support/soak-mix.mjs';
 
 const CALLS = Number(process.argv[2] ?? 10_000_000);
 const STAGES = 10;
 const WARM_UP_STAGES = 3;
-const CALLS_PER_TURN = 500;
 const TIME_LIMIT_MS = 900_000;
 /** A leak of one byte a call would pass the heap's allowance, and of four the resident one, at the default size. */
 const ALLOWED_GROWTH_MB = { heap: 3, resident: 24 };

@@ -4,12 +4,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CircuitBreakerPolicy, RedisScope, SlidingWindowLimiter } from 'polly-native';
 import { startRedis } from '../../__test__/support/redis.mjs';
-import { createMix } from './soak-mix.mjs';
+import { CALLS_PER_TURN, createMix } from './soak-mix.mjs';
 
 const calls = Number(process.argv[2] ?? 2000);
 const directory = mkdtempSync(join(tmpdir(), 'polly-leaks-'));
 const mix = createMix(new AbortController().signal, directory);
-await Promise.allSettled(Array.from({ length: calls }, (_, index) => mix.call(index)));
+for (let made = 0; made < calls; ) {
+  await Promise.allSettled(Array.from({ length: CALLS_PER_TURN }, () => mix.call(made++)));
+}
 rmSync(directory, { recursive: true });
 
 const server = await startRedis();

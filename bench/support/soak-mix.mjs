@@ -2,6 +2,9 @@
 import assert from 'node:assert/strict';
 import * as polly from 'polly-native';
 
+/** With many more at once, a call with no time limit could join a coalesced load that hangs. */
+export const CALLS_PER_TURN = 500;
+
 const SLOTS = 16;
 const failure = new Error('failed');
 
