@@ -100,6 +100,12 @@ mod tests {
     }
 
     #[test]
+    fn no_delay_stays_none_however_late_the_attempt() {
+        let backoff = Backoff { initial_ms: 0.0, ..backoff(Curve::DecorrelatedV2) };
+        assert_eq!(backoff.delay(5000.0, 0.5, &mut None), 0.0);
+    }
+
+    #[test]
     fn v2_has_the_published_medians() {
         let backoff = Backoff {
             initial_ms: 10_000.0,

@@ -23,3 +23,25 @@ pub fn roll<T: Copy + Default>(buckets: &mut [T], start: &mut f64, width_ms: f64
 pub fn dropped_in(index: usize, start: f64, width_ms: f64, now: f64) -> f64 {
     (index + 1) as f64 * width_ms - (now - start) - SLACK_MS / 2.0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_is_dropped_when_it_was_said_to_be() {
+        let width_ms = 100.0 / 3.0;
+        for start in [0.0, 3e10, 1.8e12] {
+            for index in 0..3 {
+                let oldest_at = |now| {
+                    let mut buckets = [1, 2, 3, 4];
+                    roll(&mut buckets, &mut { start }, width_ms, now);
+                    buckets[0]
+                };
+                let now = start + 7.0;
+                let due = now + dropped_in(index, start, width_ms, now);
+                assert_eq!([due - 0.01, due].map(oldest_at), [index + 1, index + 2], "{start}");
+            }
+        }
+    }
+}

@@ -196,9 +196,11 @@ mod tests {
                     }
                 }
                 let wanted = model.len();
-                while let Some(slot) = index.take_dropped() {
+                for _ in 0..index.dropped() {
+                    let slot = index.take_dropped().unwrap();
                     model.retain(|_, entry| entry.0 != slot);
                 }
+                prop_assert_eq!(index.take_dropped(), None);
                 // Making room may evict more than one entry.
                 let kept = model.len();
                 prop_assert!(kept == wanted || wanted > max_entries as usize);

@@ -65,3 +65,20 @@ impl<T> Waiters<T> {
         Some(value)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_emptied_line_returns_the_memory_of_a_burst_only() {
+        let room_after = |count: usize| {
+            let (mut waiters, mut line) = (Waiters::default(), Line::default());
+            let tickets: Vec<_> = (0..count).map(|_| waiters.join(&mut line, ())).collect();
+            tickets.into_iter().for_each(|ticket| waiters.leave(&mut line, ticket).unwrap());
+            waiters.0.capacity()
+        };
+        assert!(room_after(10) >= 10);
+        assert_eq!(room_after(5000), 0);
+    }
+}

@@ -80,10 +80,6 @@ impl Circuit {
         self.epoch
     }
 
-    pub fn opened_at(&self) -> f64 {
-        self.opened_at
-    }
-
     pub fn trips(&self) -> f64 {
         self.trips
     }

@@ -303,3 +303,106 @@ fn a_circuit_that_is_not_closed_is_kept_past_its_break() {
     let mut isolated = entered(&[State::Isolated], &RULES, 0.0);
     assert!(isolated.due(1e12).is_none() && !isolated.admit(&RULES, 1e12));
 }
+
+#[test]
+fn it_is_healthy_while_closed_with_nothing_for_a_success_to_clear() {
+    let healthy = |counting, outcome| {
+        let (rules, mut circuit) = (Rules { counting, ..RULES }, Circuit::zeroed());
+        Call { at: 0.0, outcome, duration_ms: 0.0 }.report(&mut circuit, &rules);
+        circuit.is_healthy(&rules)
+    };
+    assert!(healthy(Counting::Consecutive, Success) && !healthy(Counting::Consecutive, Failure));
+    assert!(healthy(Counting::Fixed { duration_ms: 10.0 }, Failure));
+    for state in [State::Open, State::HalfOpen, State::Isolated] {
+        assert!(!entered(&[state], &RULES, 0.0).is_healthy(&RULES), "{state:?}");
+    }
+}
+
+#[test]
+fn requests_keep_the_numbers_that_js_and_redis_know() {
+    let record = |outcome| Request::Record { ticket: 40.0, outcome, duration_ms: 9.0 };
+    for (request, (code, subject, ms)) in [
+        (Request::Read, (0, 0.0, 0.0)),
+        (Request::Admit, (1, 0.0, 0.0)),
+        (record(Success), (2, 40.0, 9.0)),
+        (record(Failure), (3, 40.0, 9.0)),
+        (record(Ignored), (4, 40.0, 9.0)),
+        (Request::Enter(State::Closed), (5, 0.0, 0.0)),
+        (Request::Enter(State::Open), (5, 1.0, 0.0)),
+        (Request::Restart(State::HalfOpen), (6, 2.0, 0.0)),
+        (Request::Restart(State::Isolated), (6, 3.0, 0.0)),
+        (Request::SetBreak { ticket: 40.0, break_ms: 9.0 }, (7, 40.0, 9.0)),
+    ] {
+        assert_eq!(request.to_numbers(), (code, subject, ms));
+        assert_eq!(Request::from_numbers(code, subject, ms), request);
+    }
+}
+
+#[test]
+fn only_a_restart_renews_the_state_that_it_is_in() {
+    let mut circuit = Circuit::zeroed();
+    let mut refusal_ms = |request, now| circuit.answer(&RULES, request, false, now).refusal_ms;
+    assert_eq!(refusal_ms(Request::Enter(State::Open), 0.0), Some(100.0));
+    assert_eq!(refusal_ms(Request::Enter(State::Open), 30.0), Some(70.0));
+    assert_eq!(refusal_ms(Request::Restart(State::Open), 30.0), Some(100.0));
+}
+
+#[test]
+fn a_deferred_change_is_reported_and_not_made() {
+    let answer = |defer| {
+        let mut circuit = entered(&[State::Open], &RULES, 0.0);
+        let reading = circuit.answer(&RULES, Request::Admit, defer, 100.0);
+        (reading.before, reading.state, reading.deferred, reading.refusal_ms)
+    };
+    assert_eq!(answer(true), (State::Open, State::Open, Some(State::HalfOpen), Some(0.0)));
+    assert_eq!(answer(false), (State::Open, State::HalfOpen, None, None));
+}
+
+#[test]
+fn only_an_admission_takes_a_probe_and_a_snapshot_counts_them() {
+    let mut circuit = half_open(&RULES);
+    let success = Request::Record { ticket: circuit.ticket(), outcome: Success, duration_ms: 0.0 };
+    for (request, expected) in [
+        (Request::Read, (None, 0.0, 0.0)),
+        (Request::Admit, (None, 1.0, 0.0)),
+        (Request::Admit, (None, 2.0, 0.0)),
+        (Request::Admit, (Some(50.0), 2.0, 0.0)),
+        (success, (Some(50.0), 1.0, 1.0)),
+    ] {
+        let refusal_ms = circuit.answer(&RULES, request, false, 0.0).refusal_ms;
+        let Snapshot { probes, successes, .. } = circuit.snapshot(&RULES, 0.0);
+        assert_eq!((refusal_ms, probes, successes), expected, "{request:?}");
+    }
+}
+
+#[test]
+fn a_probe_is_not_refused_while_none_is_out() {
+    // A sharer with a higher threshold has counted more successes than these rules need.
+    let patient = Rules { success_threshold: 5.0, ..RULES };
+    let mut circuit = half_open(&patient);
+    for _ in 0..2 {
+        assert!(circuit.admit(&patient, 0.0));
+        Call { at: 0.0, outcome: Success, duration_ms: 0.0 }.report(&mut circuit, &patient);
+    }
+    assert_eq!(circuit.refusal_ms(&RULES, 1.0), None);
+}
+
+#[test]
+fn a_time_window_sums_calls_across_its_tenths() {
+    let call = Tally { calls: 1.0, failures: 1.0, slow_calls: 1.0 };
+    let mut window = TimeWindow::zeroed();
+    [0.0, 0.0, 50.0].into_iter().for_each(|now| window.add(call, 100.0, now));
+    assert_eq!(window.tally(100.0, 50.0), Tally { calls: 3.0, failures: 3.0, slow_calls: 3.0 });
+    assert_eq!(call + call, Tally { calls: 2.0, failures: 2.0, slow_calls: 2.0 });
+}
+
+#[test]
+fn failures_share_an_entry_only_above_32_and_within_a_31st_of_the_window() {
+    let left = |threshold, gap_ms| {
+        let mut log = FailureLog::zeroed();
+        [1.0, 1.0 + gap_ms].into_iter().for_each(|now| log.add(threshold, 3100.0, now));
+        [3100.5, 3101.0].map(|now| log.count(3100.0, now))
+    };
+    assert_eq!([left(32.0, 1.0), left(33.0, 100.0)], [[2.0, 1.0]; 2]);
+    assert_eq!(left(33.0, 99.0), [2.0, 0.0]);
+}

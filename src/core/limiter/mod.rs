@@ -8,6 +8,8 @@ mod fixed_window;
 mod gcra;
 mod limit;
 mod sliding_window;
+#[cfg(test)]
+mod tests;
 mod token_bucket;
 pub mod turn;
 
