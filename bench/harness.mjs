@@ -8,8 +8,8 @@ const commandLine = process.argv.slice(2);
 export const isSmokeRun = commandLine.includes('--smoke');
 export const filters = commandLine.filter((argument) => argument !== '--smoke');
 
-const ROUNDS = 9;
-const ROUND_MS = isSmokeRun ? 0 : 80;
+const ROUNDS = 13;
+const ROUND_MS = isSmokeRun ? 0 : 50;
 const CALLS_PER_TURN = 1000;
 
 /** `size`, or a thousandth of it in a smoke run. */
@@ -108,8 +108,12 @@ export function report(work, { ours, ...peers }, { unit = 'ns', higherIsBetter =
   if (below !== undefined) {
     printRow(work, withUnit(ourFigure), '', '', '', ...judge(`< ${withUnit(below)}`, ourFigure < below));
   }
-  for (const [name, peerFigure] of Object.entries(mapValues(peers, median))) {
-    const ratio = higherIsBetter ? ourFigure / peerFigure : peerFigure / ourFigure;
+  for (const [name, figures] of Object.entries(peers)) {
+    const peerFigure = median(figures);
+    // A shared machine's speed drifts, so each figure is compared with ours from the same round.
+    const ratio = median(
+      figures.map((figure, round) => (higherIsBetter ? ours[round] / figure : figure / ours[round])),
+    );
     const verdict = name in targets ? judge(`≥ ${format(targets[name])}×`, ratio >= targets[name]) : ['', ''];
     printRow(work, withUnit(ourFigure), name, withUnit(peerFigure), `${format(ratio)}×`, ...verdict);
   }

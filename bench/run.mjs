@@ -14,9 +14,11 @@ if (unknown !== undefined) {
 
 const { version, platform, arch } = process;
 console.log(`Node ${version}, ${platform} ${arch}, ${availableParallelism()} × ${cpus()[0]?.model.trim()}.`);
-console.log('Figures are medians of interleaved rounds. A ratio above 1 is in our favour.');
+console.log('Figures and ratios are medians over interleaved rounds. A ratio above 1 is in our favour.');
 if (isSmokeRun) console.log('This is a smoke run: its figures mean nothing.');
 
+// A service always has some timer pending. With none, each collection would deoptimise Node's timers for everyone.
+setTimeout(() => {}, 86_400_000).unref();
 await runEveryPolicy();
 for (const group of groups) {
   if (filters.length > 0 && !filters.some((filter) => group.includes(filter))) continue;

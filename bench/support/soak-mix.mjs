@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import * as polly from 'polly-native';
 
-/** With many more at once, a call with no time limit could join a coalesced load that hangs. */
 export const CALLS_PER_TURN = 500;
 
 const SLOTS = 16;
@@ -60,7 +59,11 @@ export function createMix(longLivedSignal, directory) {
     polly.pipeline(keyedLimiter({ name: 'limiter', scope: host }), breaker({ name: 'breaker', scope: host })),
     waitingLimiter(),
     cache(),
-    cache({ coalesce: true, staleWhileRevalidateMs: 5, staleIfErrorMs: 5 }),
+    // A shared or background load outlives its caller's abort, so it needs a timeout of its own.
+    polly.pipeline(
+      cache({ coalesce: true, staleWhileRevalidateMs: 5, staleIfErrorMs: 5 }),
+      new polly.TimeoutPolicy({ timeoutMs: 20 }),
+    ),
     new polly.HedgingPolicy({ delayMs: 1, hedgeOnFailure: true }),
     new polly.KeyedPolicy({ create: () => polly.pipeline(breaker(), new polly.BulkheadPolicy()), maxKeys: 200 }),
     breaker({ failureRate: { threshold: 0.9, windowMs: 100 } }),
