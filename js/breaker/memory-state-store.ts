@@ -58,3 +58,13 @@ export function isUnchanged(store: MemoryStateStore): boolean {
     store.getOpenedAt === getOpenedAt
   );
 }
+
+/** @internal The same for all that a healthy circuit is asked before a call. */
+export function admitsAsBuilt(store: MemoryStateStore | undefined): boolean {
+  return store === undefined || store.getState === getState;
+}
+
+/** @internal The same for all that a healthy circuit is told of a success. */
+export function succeedsAsBuilt(store: MemoryStateStore | undefined): boolean {
+  return store === undefined || store.recordSuccess === recordSuccess;
+}

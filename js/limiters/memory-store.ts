@@ -33,11 +33,14 @@ export class MemoryLimiterStore {
   /** For a newcomer with no key and a cost of 1. */
   acquireOne(): boolean {
     const lease = this.#lease;
-    if (lease === undefined) return this.acquire(undefined, 1, NEWCOMER) === 0;
+    if (lease === undefined) {
+      this.#decide(hot.acquire, undefined, 1, NEWCOMER, this.#home.now());
+      return operands[NUMBERS] === 0;
+    }
     const now = Date.now();
     if (lease.covers(now)) return lease.use();
     this.#endLease();
-    this.#decide(undefined, 1, NEWCOMER, Number.NaN, 0, now);
+    this.#decide(hot.acquire, undefined, 1, NEWCOMER, now);
     const isGranted = operands[NUMBERS] === 0;
     lease.renew(this.#handle, now);
     return isGranted;
@@ -46,13 +49,14 @@ export class MemoryLimiterStore {
   /** 0 for a permit, and otherwise how long to stay away. */
   acquire(key: Key, costs: Costs, asker: Asker): number {
     this.#endLease();
-    this.#decide(key, costs, asker, Number.NaN, 0, this.#home.now());
+    this.#decide(hot.acquire, key, costs, asker, this.#home.now());
     return operands[NUMBERS] as number;
   }
 
   take(key: Key, costs: Costs, asker: Asker, since: number): Verdict {
     this.#endLease();
-    this.#decide(key, costs, asker, since, 1, this.#home.now());
+    operands[NUMBERS + 1] = since;
+    this.#decide(hot.take, key, costs, asker, this.#home.now());
     return toVerdict(operands, NUMBERS, this.#names);
   }
 
@@ -89,19 +93,17 @@ export class MemoryLimiterStore {
   #endLease(): void {
     if (this.#lease === undefined) return;
     const used = this.#lease.end();
-    if (used > 0) this.#decide(undefined, used, NEWCOMER, Number.NaN, 0, this.#lease.startedAt);
+    if (used > 0) this.#decide(hot.acquire, undefined, used, NEWCOMER, this.#lease.startedAt);
   }
 
-  #decide(key: Key, costs: Costs, asker: Asker, since: number, wantsStandings: 0 | 1, now: number): void {
+  #decide(question: (key?: string) => void, key: Key, costs: Costs, asker: Asker, now: number): void {
     operands[NOW] = now;
     operands[HANDLE] = this.#handle;
     operands[NUMBERS] = asker;
-    operands[NUMBERS + 1] = since;
-    operands[NUMBERS + 2] = wantsStandings;
-    for (let index = 0; index < this.#limits; index++) operands[NUMBERS + 3 + index] = costAt(costs, index);
+    for (let index = 0; index < this.#limits; index++) operands[NUMBERS + 2 + index] = costAt(costs, index);
     try {
-      if (key === undefined) hot.take();
-      else hot.take(key);
+      if (key === undefined) question();
+      else question(key);
     } catch (thrown) {
       throw scopeError(this.#home.name, thrown);
     }

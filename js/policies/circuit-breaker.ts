@@ -1,4 +1,4 @@
-import { isUnchanged, type MemoryStateStore } from '../breaker/memory-state-store.js';
+import { admitsAsBuilt, isUnchanged, type MemoryStateStore, succeedsAsBuilt } from '../breaker/memory-state-store.js';
 import { NativeCircuit } from '../breaker/native-circuit.js';
 import {
   type CircuitBreakerPolicyOptions,
@@ -114,7 +114,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   /** @internal */
   [RUN](next: Next, call: Call, startedAt: number): Promise<unknown> {
     if (this.getState !== builtInGetState) return this.#runByGetState(next, call, startedAt);
-    const healthy = this.#healthyReading();
+    const healthy = admitsAsBuilt(this.#defaultStore) ? this.#healthyReading() : undefined;
     if (healthy !== undefined && !call.scope.aborted)
       return this.#attempt(healthy.ticket, next, call, startedAt, false);
     const answer = this.#admit(call);
@@ -124,9 +124,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
 
   /** Set while there is nothing to ask, record or announce for a call that succeeds. */
   #healthyReading(): Reading | undefined {
-    const store = this.#defaultStore;
-    if (this.#lastSeen !== 'closed' || (store !== undefined && !isUnchanged(store))) return undefined;
-    return this.#nativeCircuit?.healthyReading();
+    return this.#lastSeen === 'closed' ? this.#nativeCircuit?.healthyReading() : undefined;
   }
 
   get #circuit(): Circuit {
@@ -162,7 +160,12 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
 
   #attempt(ticket: number, next: Next, call: Call, startedAt: number, hasWaited: boolean): Promise<unknown> {
     return next(call, startedAt, hasWaited).then(
-      (result) => this.#returned(result as TResult, ticket, call, startedAt),
+      (result) => {
+        const isPlain = this.#shouldHandleResult === undefined && succeedsAsBuilt(this.#defaultStore);
+        if (!isPlain || !this.#healthyReading()) return this.#returned(result as TResult, ticket, call, startedAt);
+        this[OUTCOMES].succeeded(call, startedAt);
+        return result;
+      },
       (thrown) => this.#threw(thrown, ticket, call, startedAt),
     );
   }
@@ -182,7 +185,6 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     } catch (thrown) {
       return this.#threw(thrown, ticket, call, startedAt);
     }
-    if (!isFailure && this.#healthyReading() !== undefined) return this.#deliver(result, false, call, startedAt);
     const recorded = this.#record(isFailure ? FAILURE : SUCCESS, ticket, call, startedAt);
     if (isPromise(recorded)) return recorded.then(() => this.#deliver(result, isFailure, call, startedAt));
     return this.#deliver(result, isFailure, call, startedAt);

@@ -77,7 +77,7 @@ unsafe fn dispatch(
 
 /// A new array for the hot calls, which are bound to it.
 #[napi(
-    ts_return_type = "Record<'take' | 'lease' | 'askCircuit' | 'isCurrent' | 'enter' | 'release' | 'cancel' | 'get' | 'set' | 'delete' | 'takeDropped' | 'askRedisLimiter' | 'askRedisCircuit' | 'nextFromRedis', (key?: string) => void>"
+    ts_return_type = "Record<'take' | 'acquire' | 'lease' | 'askCircuit' | 'isCurrent' | 'enter' | 'release' | 'cancel' | 'get' | 'set' | 'delete' | 'takeDropped' | 'askRedisLimiter' | 'askRedisCircuit' | 'nextFromRedis', (key?: string) => void>"
 )]
 pub fn create_hot_calls<'env>(env: &'env Env, operands: Float64ArraySlice) -> Result<Object<'env>> {
     if operands.len() != OPERANDS {
@@ -118,6 +118,7 @@ pub fn create_hot_calls<'env>(env: &'env Env, operands: Float64ArraySlice) -> Re
     }
     bind! {
         c"take" => limiter::take,
+        c"acquire" => limiter::acquire,
         c"lease" => limiter::lease,
         c"askCircuit" => breaker::ask,
         c"isCurrent" => breaker::is_current,

@@ -214,13 +214,12 @@ pub fn write_verdict(
     }
 }
 
-/// Takes the asker, its `since`, whether standings are wanted, and a cost for each limit. Gives a verdict.
+/// Takes the asker, its `since`, and a cost for each limit. Gives a verdict.
 pub fn take(Call { env, handle, now, key, numbers }: Call) -> Result<()> {
     let growth = handles::with(handle, |core: &mut LimiterCore| {
         let limits = core.limiter.limits();
-        let costs: [f64; MAX_LIMITS] = std::array::from_fn(|index| numbers[3 + index]);
-        let mut standings = [Standing::default(); MAX_LIMITS];
-        let standings = &mut standings[..if numbers[2] == 0.0 { 0 } else { limits }];
+        let costs: [f64; MAX_LIMITS] = std::array::from_fn(|index| numbers[2 + index]);
+        let standings = &mut [Standing::default(); MAX_LIMITS][..limits];
         let (mut clock, mut decided_at) = (core.home.clock(now), now);
         let refusal = core.limiter.take(
             key,
@@ -233,6 +232,17 @@ pub fn take(Call { env, handle, now, key, numbers }: Call) -> Result<()> {
             },
         )?;
         write_verdict(numbers, refusal, decided_at, standings, &costs);
+        Ok(if key.is_some() { core.growth() } else { 0 })
+    })?;
+    report_growth(&env, growth)
+}
+
+/// Takes what `take` does, and gives only the verdict's first number.
+pub fn acquire(Call { env, handle, now, key, numbers }: Call) -> Result<()> {
+    let growth = handles::with(handle, |core: &mut LimiterCore| {
+        let (asker, costs) = (asker(numbers[0], f64::NAN), &numbers[2..2 + core.limiter.limits()]);
+        let refusal = core.limiter.take(key, costs, asker, &mut [], core.home.clock(now))?;
+        numbers[0] = refusal.map_or(0.0, |wait| wait.retry_after_ms);
         Ok(if key.is_some() { core.growth() } else { 0 })
     })?;
     report_growth(&env, growth)
