@@ -78,6 +78,8 @@ test('a signal that nobody could notice is collected, and then no listener is le
     references.push(await policy.execute((context) => new WeakRef(context.signal, use(context.signal)), signal));
   await collect();
   expect(references.filter((reference) => reference.deref())).toEqual([]);
+  // The listener goes in a finalizer, which the engine runs when it sees fit.
+  for (let tries = 0; tries < 100 && getEventListeners(signal, 'abort').length > 0; tries++) await collect();
   expect(getEventListeners(signal, 'abort')).toEqual([]);
 });
 
