@@ -17,12 +17,10 @@ import {
 import type { Cost } from '../types.js';
 import { type Costs, costAt, readCosts } from './costs.js';
 import { MemoryLimiterStore } from './memory-store.js';
-import type { LimiterSpec, RemoteLimiterStore } from './store.js';
+import type { Key, LimiterSpec, RemoteLimiterStore } from './store.js';
 import type { IRateLimiterStrategy, LimiterOptions, PermitRequest, RateLimitDecision } from './types.js';
 import { type Asker, NEWCOMER, OVERTAKER, type Verdict } from './verdict.js';
 import { Waiters } from './waiters.js';
-
-type Key = string | undefined;
 
 /** @internal What sets one kind of limiter apart. */
 export interface Design extends Pick<LimiterSpec, 'className' | 'kind' | 'limits' | 'limitNames'> {

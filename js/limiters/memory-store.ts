@@ -3,13 +3,10 @@ import { type Native, native } from '../native/load.js';
 import { type Home, inScope, scopeError, UNSHARED } from '../scopes/home.js';
 import { type Costs, costAt } from './costs.js';
 import { Lease } from './lease.js';
-import type { LimiterSpec } from './store.js';
+import { type Key, type LimiterSpec, MAX_KEYS } from './store.js';
 import { type Asker, NEWCOMER, toVerdict, type Verdict } from './verdict.js';
 
 const DEFAULT_MAX_KEYS = 1_000_000;
-const MAX_KEYS = 2 ** 32 - 1;
-
-type Key = string | undefined;
 
 /** A limiter's state in memory: the limiter's own, or a scope's. It has `RemoteLimiterStore`'s methods, synchronously. */
 export class MemoryLimiterStore {

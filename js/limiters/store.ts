@@ -15,7 +15,11 @@ export interface LimiterSpec extends Omit<Native.LimiterSpec, 'maxKeys'> {
   readonly maxKeys: number | undefined;
 }
 
-type Key = string | undefined;
+/** `undefined` for the calls without a key. */
+export type Key = string | undefined;
+
+/** The binding takes `maxKeys` as 32 bits. */
+export const MAX_KEYS = 2 ** 32 - 1;
 
 /** A limiter's state in another process. A method returns a native promise, and never throws. */
 export interface RemoteLimiterStore {

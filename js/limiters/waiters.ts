@@ -4,13 +4,12 @@ import { startTimer, stopTimer, type Timer } from '../call/timer.js';
 import { type Native, native } from '../native/load.js';
 import type { Costs } from './costs.js';
 import type { MemoryLimiterStore } from './memory-store.js';
-import type { RemoteLimiterStore } from './store.js';
+import type { Key, RemoteLimiterStore } from './store.js';
 import { type Verdict, WAITER } from './verdict.js';
 
 /** `RENEW_MS` of the core: a waiter on shared state keeps its turn by asking this often. */
 const RENEW_MS = 1000;
 
-type Key = string | undefined;
 type Store = Pick<MemoryLimiterStore, 'take' | 'giveUpTurn'> | RemoteLimiterStore;
 
 interface Waiter {

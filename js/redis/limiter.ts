@@ -1,7 +1,7 @@
 import type { AbortScope } from '../call/abort-scope.js';
 import { ignore } from '../call/thrown.js';
 import { type Costs, costAt } from '../limiters/costs.js';
-import type { LimiterSpec, RemoteLimiterStore } from '../limiters/store.js';
+import { type Key, type LimiterSpec, MAX_KEYS, type RemoteLimiterStore } from '../limiters/store.js';
 import { type Asker, toVerdict, type Verdict, WAITER } from '../limiters/verdict.js';
 import { HANDLE, hot, NOW, NUMBERS, operands } from '../native/hot.js';
 import { type Native, native } from '../native/load.js';
@@ -17,9 +17,6 @@ const GIVE_UP_TURN = 7;
 
 /** Of the limiter that stands in during an outage. */
 const DEFAULT_MAX_KEYS = 100_000;
-const MAX_KEYS = 2 ** 32 - 1;
-
-type Key = string | undefined;
 
 export class RedisLimiterStore implements RemoteLimiterStore {
   readonly #channel: Channel;
