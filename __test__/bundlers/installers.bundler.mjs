@@ -1,4 +1,4 @@
-// The recipes of docs/installing.md, with each package manager, from a tarball and from a registry.
+// The recipes of docs/reference/installing.md, with each package manager, from a tarball and from a registry.
 import { createHash } from 'node:crypto';
 import { copyFileSync, cpSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';

@@ -79,7 +79,7 @@ test.for(Object.keys(BUNDLERS))('bundled by %s, it runs in Chromium', async (bun
   expect(JSON.parse(await reported)).toEqual(ON_THE_WEB);
 });
 
-// This goal is not met, since a bundle holds every core. docs/installing.md has the size.
+// This goal is not met, since a bundle holds every core. docs/reference/installing.md has the size.
 test.fails('a bundle of a retry and a breaker is under 100 kB gzipped', async () => {
   const script = await bundled(
     'esbuild',

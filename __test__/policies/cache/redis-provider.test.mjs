@@ -1,10 +1,10 @@
-// Runs the provider as docs/redis.md prints it.
+// Runs the provider as docs/reference/redis.md prints it.
 import { readFileSync } from 'node:fs';
 import { CachePolicy } from 'polly-native';
 import { describe, expect, test, vi } from 'vitest';
 import { HOUR_MS, hasRedis, sharedServer } from '../../support/redis-scopes.mjs';
 
-const page = readFileSync(new URL('../../../docs/redis.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../../docs/reference/redis.md', import.meta.url), 'utf8');
 const redisCache = new Function(`return ${/^function redisCache.*?^\}/ms.exec(page)[0]}`)();
 
 describe.skipIf(!hasRedis)("a cache provider over the user's client", () => {

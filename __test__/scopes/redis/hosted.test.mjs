@@ -1,4 +1,4 @@
-// Each hosted service of docs/redis.md, as a local server with the restrictions that the page lists for it.
+// Each hosted service of docs/reference/redis.md, as a local server with the restrictions that the page lists for it.
 import { createHash } from 'node:crypto';
 import { CircuitBreakerPolicy } from 'polly-native';
 import { beforeAll, describe, expect, test } from 'vitest';

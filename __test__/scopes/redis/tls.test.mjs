@@ -202,7 +202,7 @@ describe.skipIf(!hasRedis || !hasOpenssl)('TLS', () => {
     expect(await connectBothWays(withClient(leaf(LOCALHOST, other)))).toEqual({ node: false, refusal });
   });
 
-  test('differs from node:tls where docs/redis-connecting.md says so', async () => {
+  test('differs from node:tls where docs/reference/redis-connecting.md says so', async () => {
     const outcome = (node, isRefused) => ({
       node,
       refusal: isRefused ? expect.stringContaining('unavailable') : undefined,

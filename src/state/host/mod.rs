@@ -1,5 +1,5 @@
 //! Tables in mapped files, shared by every process of one user on a machine.
-//! `docs/host-file.md` describes the format and the protocol.
+//! `docs/internals/host-file.md` describes the format and the protocol.
 
 mod attachment;
 mod boot;
