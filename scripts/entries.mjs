@@ -11,7 +11,7 @@ export const tools =
 
 /** The source file of each entry point, by the name of its files in dist/. */
 export const entries = Object.fromEntries(
-  ['index', 'async', 'http', 'telemetry']
+  ['index', 'async', 'http', 'telemetry', 'config', 'testing']
     .map((name) => [name, join(root, 'js', name === 'index' ? '' : name, 'index.ts')])
     .filter(([, source]) => existsSync(source)),
 );
