@@ -14,7 +14,7 @@ function samplesOf(page, markdown) {
   }));
 }
 
-const pages = ['.', 'docs', 'docs/reference', 'docs/internals']
+const pages = ['.', 'docs', 'docs/guides', 'docs/reference', 'docs/internals']
   .filter((folder) => ts.sys.directoryExists(join(root, folder)))
   .flatMap((folder) => readdirSync(join(root, folder)).map((file) => `${folder}/${file}`.replace('./', '')))
   .filter((page) => page.endsWith('.md'));
