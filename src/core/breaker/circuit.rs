@@ -120,6 +120,13 @@ impl Circuit {
         }
     }
 
+    /// Empties a closed circuit's counts, and leaves the tickets of the calls in flight valid.
+    pub fn forget_calls(&mut self) {
+        if self.state() == State::Closed {
+            self.counts = Counts::zeroed();
+        }
+    }
+
     /// Sets the length of the break that began with `ticket`, if it is still running.
     pub fn set_break(&mut self, ticket: f64, break_ms: f64) {
         if self.state() == State::Open && self.epoch == ticket {
