@@ -50,6 +50,21 @@ const READERS: Record<Algorithm, Reader> = {
   concurrency: (read) => ({ limit: read('limit', AT_LEAST_ZERO), periodMs: 0, burst: 0, initial: 0 }),
 };
 
+/** Each algorithm's options that can be changed live, with the number that each one sets. */
+export const SETTING_OPTIONS: Record<Algorithm, Record<string, keyof CoreSettings>> = {
+  tokenBucket: { capacity: 'burst', refillRate: 'limit', refillIntervalMs: 'periodMs', initialTokens: 'initial' },
+  gcra: { limit: 'limit', periodMs: 'periodMs', burst: 'burst' },
+  fixedWindow: { limit: 'limit', windowMs: 'periodMs' },
+  slidingWindow: { limit: 'limit', windowMs: 'periodMs' },
+  concurrency: { limit: 'limit' },
+};
+
+/** The numbers that are given, under the names of the algorithm's options. */
+export function optionsOf(algorithm: Algorithm, settings: SettingsChange): Record<string, number> {
+  const options = Object.entries(SETTING_OPTIONS[algorithm]).map(([option, field]) => [option, settings[field]]);
+  return Object.fromEntries(options.filter(([, value]) => value !== undefined));
+}
+
 const WINDOW_OPTIONS = { limit: ['max', 'points'], windowMs: ['duration', 'periodMs', 'interval'] };
 
 /** Each algorithm's options, with the spellings that other libraries have for them. */
