@@ -131,3 +131,4 @@ export {
 export type { RedisScopeOptions, RedisSentinelScopeOptions } from './scopes/redis/options.js';
 export { RedisScope, type ScopeRecoveredEventArgs, type ScopeUnavailableEventArgs } from './scopes/redis/scope.js';
 export type { Scope } from './scopes/scope.js';
+export type { Control, Override, StatusEntry } from './scopes/status.js';

@@ -20,7 +20,7 @@ const MAX_KEYS_NOT_GIVEN = 0;
 
 export interface ScopeEntry {
   readonly name: string;
-  /** `'circuitBreaker'`, or a limiter's algorithm. */
+  /** `'circuitBreaker'`, `'retryBudget'`, or a limiter's algorithm. */
   readonly kind: string;
 }
 
