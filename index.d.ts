@@ -98,6 +98,9 @@ declare class PolicyEventEmitter<TArgs> {
 /** Which build of the Rust cores is running. Both decide alike, but only `'native'` has scopes. */
 declare const engine: "native" | "wasm";
 
+/** A value, or a promise of one. */
+type Awaitable<T> = T | PromiseLike<T>;
+
 /** What an operation is told about the call that it serves. */
 interface ExecutionContext {
   /** Aborts with the caller's reason, even after `execute` has settled, or when a policy gives up on the attempt. */
@@ -189,8 +192,18 @@ interface ExecutionResult<T> {
 /** Builds a context, as a policy of your own must: by default with a fresh signal and id, and attempt 1. */
 declare function createExecutionContext(overrides?: Partial<ExecutionContext>): ExecutionContext;
 
-/** A value, or a promise of one. */
-type Awaitable<T> = T | PromiseLike<T>;
+interface DrainOptions {
+  /** How long the calls in flight may take. With 0, their slots are given back at once. Default 30000. */
+  timeoutMs?: number | undefined;
+}
+
+/**
+ * Makes a policy, or a function from `createFetch`, refuse new calls for good. Resolves true once its running and queued
+ * calls have ended and their slots are free. If `timeoutMs` passes first, it gives the slots back and resolves false.
+ */
+declare function drain(policy: AnyPolicy | {
+  readonly policy: AnyPolicy;
+}, options?: DrainOptions): Promise<boolean>;
 
 /**
  * Wraps a function or a method once, so that each call of it runs under the policy. `fn` gets the context, and then
@@ -1248,6 +1261,7 @@ export {
   type ConstantBackoffOptions,
   type Cost,
   CustomBackoff,
+  type DrainOptions,
   type ExecuteOptions,
   type ExecutionContext,
   type ExecutionResult,
@@ -1334,6 +1348,7 @@ export {
   TokenBucketStrategy,
   type WindowLimiterOptions,
   createExecutionContext,
+  drain,
   engine,
   pipeline,
   protect,

@@ -11,6 +11,7 @@ export {
 export { type PolicyEvent, PolicyEventEmitter, type PolicyEventListener } from './common/events.js';
 export { engine } from './engine/load.js';
 export { createExecutionContext } from './execution/context.js';
+export { type DrainOptions, drain } from './execution/drain.js';
 export { protect } from './execution/protect.js';
 export type {
   Cost,

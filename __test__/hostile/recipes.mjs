@@ -103,6 +103,7 @@ export function createRecipes({ pick, place }) {
         bulkhead: flag(),
       },
     ],
+    drain: () => [retry(), { timeoutMs: 5 }],
     protect: () => [retry(), yes],
     stream: () => [retry(), () => [1], { idleMs: 5, timeoutMs: 20 }],
     createExecutionContext: () => [{ signal: signal(), correlationId: 'id', attemptNumber: 1, operationKey: 'key' }],

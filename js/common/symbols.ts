@@ -7,6 +7,8 @@
 export const RUN = 'polly-native:run';
 /** Returns the object itself, even through a proxy. The key is a string for the same reason as `RUN`. */
 export const SELF = 'polly-native:self';
+/** A policy's `CallTracker`. The key is a string for the same reason as `RUN`. */
+export const CALLS = 'polly-native:calls';
 /** Like `RUN`, but within the `timeoutMs` that the caller passed to `execute`. */
 export const RUN_WITHIN: unique symbol = Symbol('runWithin');
 /** A policy's `onSuccess` and `onFailure`. */

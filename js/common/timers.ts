@@ -5,15 +5,22 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 
 class LongTimer {
   current: Timer;
+  #isBackground = false;
 
   constructor(callback: () => void, ms: number) {
     this.#continue(callback, ms);
+  }
+
+  unref(): void {
+    this.#isBackground = true;
+    unref(this.current);
   }
 
   #continue(callback: () => void, ms: number): void {
     const isLast = ms <= MAX_TIMER_MS;
     const onTime = isLast ? callback : (): void => this.#continue(callback, ms - MAX_TIMER_MS);
     this.current = setTimeout(onTime, isLast ? ms : MAX_TIMER_MS);
+    if (this.#isBackground) unref(this.current);
   }
 }
 
@@ -23,6 +30,18 @@ export type Timer = ReturnType<typeof setTimeout> | LongTimer | undefined;
 export function startTimer(callback: () => void, ms: number): Timer {
   if (ms <= MAX_TIMER_MS) return setTimeout(callback, ms);
   return ms === Number.POSITIVE_INFINITY ? undefined : new LongTimer(callback, ms);
+}
+
+/** A fake clock's timer, or a browser's, is a plain number. */
+function unref(timer: Timer): void {
+  timer?.unref?.();
+}
+
+/** A timer that keeps no process alive. */
+export function startBackgroundTimer(callback: () => void, ms: number): Timer {
+  const timer = startTimer(callback, ms);
+  unref(timer);
+  return timer;
 }
 
 export function stopTimer(timer: Timer): void {
@@ -39,7 +58,6 @@ const MAX_KEPT_LIST_MS = 60_000;
  * pipeline.
  */
 export function stopRecurringTimer(timer: Timer, ms: number): void {
-  // A fake clock's timer may be a plain number.
-  if (ms <= MAX_KEPT_LIST_MS) (timer as NodeJS.Timeout | undefined)?.unref?.();
+  if (ms <= MAX_KEPT_LIST_MS) unref(timer);
   stopTimer(timer);
 }

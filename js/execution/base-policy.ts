@@ -2,14 +2,15 @@ import { type Description, partsOf } from '../common/description.js';
 import type { PolicyEvent } from '../common/events.js';
 import { warnOfMisspellings } from '../common/misspellings.js';
 import { rememberSelf, unproxied } from '../common/proxies.js';
-import { DESCRIBE, IS_IDLE, OUTCOMES, RUN, RUN_WITHIN, SELF } from '../common/symbols.js';
+import { CALLS, DESCRIBE, IS_IDLE, OUTCOMES, RUN, RUN_WITHIN, SELF } from '../common/symbols.js';
 import { AT_LEAST_ZERO, isSignal, readOptionalNumber, requireFunction } from '../common/validation.js';
+import { CallTracker } from './call-tracker.js';
 import { contextOf } from './context.js';
 import { EXECUTE_OPTIONS, Execution, type Next, type Operation } from './execution.js';
-import { Outcomes } from './outcomes.js';
+import { Outcomes, refuseSoon } from './outcomes.js';
 import { runWithTimeLimit } from './time-limit.js';
 import type { ExecuteOptions, ExecutionContext, FailureEventArgs, IPolicy, Policy, SuccessEventArgs } from './types.js';
-import { outerCallOf, runUserPolicy } from './user-policy.js';
+import { outerCallOf, runUserPolicy, trackerOfUserPolicy } from './user-policy.js';
 
 /** The innermost layer. */
 const invoke: Next = (call, startTime) => {
@@ -41,10 +42,17 @@ export abstract class BasePolicy<TResult = unknown> implements Policy<TResult> {
   readonly [OUTCOMES]: Outcomes = new Outcomes();
   /** @internal Set by `rememberSelf`. `execute` calls it directly, since `unproxied` sees too many classes to be fast. */
   declare readonly [SELF]: () => this;
-
   /** @internal */
-  constructor(name: string) {
+  declare readonly [CALLS]: CallTracker;
+
+  /** @internal With `countsCalls`, the subclass's `RUN` keeps `CALLS` up to date, which saves a promise for each call. */
+  constructor(name: string, { countsCalls = false } = {}) {
     rememberSelf(this);
+    Object.defineProperty(this, CALLS, {
+      value: new CallTracker(name, countsCalls),
+      writable: true,
+      configurable: true,
+    });
     this.name = name;
     this.onSuccess = this[OUTCOMES].successes.subscribe;
     this.onFailure = this[OUTCOMES].failures.subscribe;
@@ -59,10 +67,8 @@ export abstract class BasePolicy<TResult = unknown> implements Policy<TResult> {
       requireFunction('The operation', fn);
       const call = Execution.begin(signalOrOptions, outerCallOf(this, fn));
       call.operation = fn;
-      const self = this[SELF]();
       const timeoutMs = signalOrOptions === undefined ? undefined : checkOptions(signalOrOptions);
-      if (timeoutMs === undefined) return self[RUN](invoke, call, Date.now()) as Promise<T>;
-      return self[RUN_WITHIN](timeoutMs, invoke, call, Date.now()) as Promise<T>;
+      return enterBuiltIn(this[SELF](), invoke, call, Date.now(), timeoutMs) as Promise<T>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -104,6 +110,31 @@ function runBuiltIn(policy: Pick<BasePolicy, typeof RUN>, next: Next, call: Exec
   }
 }
 
+/** The way of every call into a built-in policy. May throw. */
+function enterBuiltIn(
+  policy: BasePolicy,
+  next: Next,
+  call: Execution,
+  now: number,
+  timeoutMs?: number,
+): Promise<unknown> {
+  const tracker = policy[CALLS];
+  if (tracker.isDraining) return refuseSoon(() => policy[OUTCOMES].refused(call, tracker.refusal()));
+  call.trackers = { tracker, outer: call.trackers };
+  const running =
+    timeoutMs === undefined ? policy[RUN](next, call, now) : policy[RUN_WITHIN](timeoutMs, next, call, now);
+  return tracker.isCountedByPolicy ? running : tracker.track(running);
+}
+
+/** The way of every call into a policy whose `execute` the user wrote or replaced. May throw. */
+function enterUserPolicy(policy: IPolicy, next: Next, call: Execution, isOutermost: boolean): Promise<unknown> {
+  const tracker = (unproxied(policy) as Partial<BasePolicy>)[CALLS] ?? trackerOfUserPolicy(policy);
+  if (tracker.isDraining) return refuseSoon(() => tracker.refusal());
+  call.trackers = { tracker, outer: call.trackers };
+  const signal = isOutermost && !call.cancellation.canAbort ? undefined : call.cancellation.signal;
+  return tracker.track(runUserPolicy(policy, next, call, signal));
+}
+
 /**
  * Runs any policy as a layer of a call, and never throws. If the user wrote or replaced the policy's `execute`, that
  * method is called. It always gets a signal, except as the outermost layer of a call that cannot abort. `target` is
@@ -118,13 +149,8 @@ export function runLayer(
   target: IPolicy = unproxied(policy),
 ): Promise<unknown> {
   try {
-    if (policy.execute === builtInExecute) return (target as BasePolicy)[RUN](next, call, now);
-    return runUserPolicy(
-      policy,
-      next,
-      call,
-      isOutermost && !call.cancellation.canAbort ? undefined : call.cancellation.signal,
-    );
+    if (policy.execute === builtInExecute) return enterBuiltIn(target as BasePolicy, next, call, now);
+    return enterUserPolicy(policy, next, call, isOutermost);
   } catch (error) {
     return Promise.reject(error);
   }

@@ -7,6 +7,7 @@ import {
   readOptionalNumber,
   readSignal,
 } from '../common/validation.js';
+import type { TrackerList } from './call-tracker.js';
 import { Cancellation } from './cancellation.js';
 import type { StreamProgress } from './stream-progress.js';
 import type { Cost, ExecuteOptions, ExecutionContext } from './types.js';
@@ -60,6 +61,7 @@ export class Execution {
   declare userContext: ExecutionContext | undefined;
   /** Set if a rate limiter outside this layer holds a lease for the call. */
   declare leases: CallLeases | undefined;
+  declare trackers: TrackerList | undefined;
 
   /** `outer` is the enclosing pipeline's execution, when a user's own `execute` has passed the call on to ours. */
   static begin(signalOrOptions?: AbortSignal | ExecuteOptions, outer?: Execution): Execution {
@@ -67,7 +69,7 @@ export class Execution {
     const signal = signalOrOptions || undefined;
     if (outer === undefined) return new Execution(undefined, Cancellation.of(signal), 0, undefined);
     const cancellation = signal ? outer.cancellation.forSignal(signal) : Cancellation.of(undefined);
-    const call = new Execution(undefined, cancellation, outer.attempt, outer.deadline, outer.leases);
+    const call = new Execution(undefined, cancellation, outer.attempt, outer.deadline, outer);
     call.identity = outer.sharedIdentity();
     return call;
   }
@@ -81,7 +83,7 @@ export class Execution {
       Cancellation.of(readSignal(options.signal)),
       outer?.attempt ?? 0,
       outer?.deadline,
-      outer?.leases,
+      outer,
     );
     call.identity = {
       correlationId: readKey('correlationId', options.correlationId) ?? outer?.correlationId,
@@ -100,7 +102,7 @@ export class Execution {
     cancellation: Cancellation,
     attempt: number,
     deadline: number | undefined,
-    leases?: CallLeases,
+    outer?: Execution,
   ) {
     this.root = root;
     this.identity = undefined;
@@ -109,7 +111,8 @@ export class Execution {
     this.attempt = attempt;
     this.deadline = deadline;
     this.userContext = undefined;
-    this.leases = leases;
+    this.leases = outer?.leases;
+    this.trackers = outer?.trackers;
   }
 
   get correlationId(): string {
@@ -186,12 +189,12 @@ export class Execution {
   /** This call as the next layer inward sees it. The earlier of the two deadlines applies. */
   within(cancellation: Cancellation, attempt = this.attempt, deadline?: number): Execution {
     const isTighter = deadline !== undefined && deadline < (this.deadline ?? Number.POSITIVE_INFINITY);
-    return new Execution(this.root ?? this, cancellation, attempt, isTighter ? deadline : this.deadline, this.leases);
+    return new Execution(this.root ?? this, cancellation, attempt, isTighter ? deadline : this.deadline, this);
   }
 
   /** This call without its caller's abort and deadline, for work that outlives the caller or also serves others. */
   detached(cancellation: Cancellation): Execution {
-    return new Execution(this.root ?? this, cancellation, this.attempt, undefined, this.leases);
+    return new Execution(this.root ?? this, cancellation, this.attempt, undefined, this);
   }
 
   /** This call with a signal that follows the caller's own, so that listeners do not gather on the caller's. */

@@ -1,5 +1,6 @@
 // Carries a call across a user's own `execute`, which takes only a function and a signal.
 
+import { CallTracker } from './call-tracker.js';
 import { callOf } from './context.js';
 import type { Execution, Next } from './execution.js';
 import type { ExecutionContext, IPolicy } from './types.js';
@@ -11,6 +12,22 @@ let entering: { policy: object; call: Execution } | undefined;
 
 /** No function carries a call before a user's policy has run, so `execute` skips that slow lookup until then. */
 let hasRunUserPolicy = false;
+
+const trackers = new WeakMap<object, CallTracker>();
+
+/** The tracker of a policy that is not built in. It sees only the calls that this package makes of that policy. */
+export function trackerOfUserPolicy(policy: Pick<IPolicy, 'name'>): CallTracker {
+  let tracker = trackers.get(policy);
+  if (tracker === undefined) {
+    tracker = new CallTracker(policy.name, false);
+    trackers.set(policy, tracker);
+  }
+  return tracker;
+}
+
+export function hasBeenRun(userPolicy: object): boolean {
+  return trackers.has(userPolicy);
+}
 
 /** The call that a built-in `execute` continues, if a user's own `execute` in a pipeline has passed it on. */
 export function outerCallOf(policy: object, fn: object): Execution | undefined {

@@ -2,7 +2,7 @@ import { toError } from '../common/callbacks.js';
 import type { Description } from '../common/description.js';
 import { unproxied } from '../common/proxies.js';
 import { recordSettings } from '../common/settings.js';
-import { DESCRIBE, OUTCOMES, RUN, RUN_WITHIN } from '../common/symbols.js';
+import { CALLS, DESCRIBE, OUTCOMES, RUN, RUN_WITHIN } from '../common/symbols.js';
 import { requireMethods } from '../common/validation.js';
 import { BasePolicy, runLayer } from '../execution/base-policy.js';
 import type { Execution, Next } from '../execution/execution.js';
@@ -22,7 +22,8 @@ export class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
   readonly #intermediateOuter: PolicyWrap | undefined;
 
   constructor(outer: IPolicy<TResult>, inner: IPolicy<TResult>) {
-    super(`${requireMethods('A policy', outer, 'execute').name}/${requireMethods('A policy', inner, 'execute').name}`);
+    const names = [outer, inner].map((policy) => `${requireMethods('A policy', policy, 'execute').name}`);
+    super(names.join('/'), { countsCalls: true });
     this.#outer = outer as IPolicy;
     this.#inner = inner as IPolicy;
     this.#outerTarget = unproxied(this.#outer);
@@ -56,12 +57,15 @@ export class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
       timeoutMs === Number.POSITIVE_INFINITY
         ? this.#compose(counted, call, startedAt)
         : this.#composeWithin(timeoutMs, counted, call, startedAt);
+    this[CALLS].increment();
     return running.then(
       (result) => {
+        this[CALLS].decrement();
         this[OUTCOMES].succeeded(call, startedAt, starts);
         return result;
       },
       (error) => {
+        this[CALLS].decrement();
         this[OUTCOMES].failed(call, startedAt, toError(error), starts);
         throw error;
       },

@@ -4,11 +4,12 @@ import { BulkheadRejectedError } from '../../common/errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
 import { forwardProxies } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
-import { DESCRIBE, IS_IDLE, OUTCOMES, RUN } from '../../common/symbols.js';
+import { CALLS, DESCRIBE, IS_IDLE, OUTCOMES, RUN } from '../../common/symbols.js';
 import { ABOVE_ZERO, AT_LEAST_ZERO, readNumber, readOptionalNumber, readOptions } from '../../common/validation.js';
 import { BasePolicy } from '../../execution/base-policy.js';
 import type { Execution, Next } from '../../execution/execution.js';
 import { refuseSoon } from '../../execution/outcomes.js';
+import { holdSlots, waitForSlots } from '../../execution/slot-claims.js';
 import { readScope } from '../../scopes/scope.js';
 import { BULKHEAD_OPTIONS, type BulkheadPolicyOptions, isAdaptive, readBounds, WIDE_LIMIT } from './options.js';
 import { ADMITTED, BulkheadQueue, REFUSED } from './queue.js';
@@ -54,7 +55,7 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
   constructor(options?: BulkheadPolicyOptions) {
     const given = readOptions(options);
     const { name, maxConcurrent, maxQueue, queueTimeout } = given;
-    super(name ?? 'BulkheadPolicy');
+    super(name ?? 'BulkheadPolicy', { countsCalls: true });
     const maxDelayMs = readOptionalNumber('maxEventLoopDelayMs', given.maxEventLoopDelayMs, ABOVE_ZERO);
     this.#shedder = maxDelayMs === undefined ? undefined : new Shedder(maxDelayMs);
     this.#samples = isAdaptive(given) ? new SampleBudget() : undefined;
@@ -131,9 +132,9 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
       this.#overload ??= new Error('The event loop is overloaded');
       return this.#refuse(call, this.#overload);
     }
-    if (this.#shared !== undefined) return this.#holdShared(this.#shared, next, call, startedAt);
+    if (this.#shared !== undefined) return this[CALLS].track(this.#holdShared(this.#shared, next, call, startedAt));
     const ticket = this.#queue.enterAs(call, call.timeLeftMs > 0);
-    return ticket === REFUSED ? this.#refuse(call) : this.#hold(ticket, next, call, startedAt);
+    return ticket === REFUSED ? this.#refuse(call) : this[CALLS].track(this.#hold(ticket, next, call, startedAt));
   }
 
   async #hold(ticket: number, next: Next, call: Execution, startedAt: number): Promise<unknown> {
@@ -165,19 +166,25 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
   }
 
   async #holdShared(slots: SharedSlots, next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    const taking = slots.take(call, this.#maxQueue > 0 && call.timeLeftMs > 0 ? this.#queueTimeout : undefined);
+    const waitMs = this.#maxQueue > 0 && call.timeLeftMs > 0 ? this.#queueTimeout : undefined;
+    const taking = waitForSlots(call, (cancellation) => slots.take(call.within(cancellation), waitMs));
     const waits = isPromise(taking);
     const lease = waits ? await taking : taking;
     if (lease === undefined) return this.#refuse(call);
-    if (call.cancellation.aborted) {
+    const release = holdSlots(call, () => {
+      const freeing = lease.release();
       slots.release(lease);
+      return freeing;
+    });
+    if (call.cancellation.aborted) {
+      void release();
       throw call.cancellation.reason;
     }
     try {
       return await this[OUTCOMES].report(next(call, startedAt, waits), call, startedAt, toError);
     } finally {
-      if (call.workEnded === undefined) slots.release(lease);
-      else void call.workEnded.then(() => slots.release(lease));
+      if (call.workEnded === undefined) void release();
+      else void call.workEnded.then(release);
     }
   }
 

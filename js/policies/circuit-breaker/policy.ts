@@ -12,7 +12,7 @@ import { CircuitOpenError } from '../../common/errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
 import { forwardProxies } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
-import { CIRCUIT, DESCRIBE, IS_IDLE, NOT_A_FAILURE, OUTCOMES, RUN } from '../../common/symbols.js';
+import { CALLS, CIRCUIT, DESCRIBE, IS_IDLE, NOT_A_FAILURE, OUTCOMES, RUN } from '../../common/symbols.js';
 import { startTimer, stopTimer } from '../../common/timers.js';
 import { readFlag, readFunction, readOptions, requireMethods } from '../../common/validation.js';
 import type { CircuitRequest } from '../../engine/generated.js';
@@ -73,7 +73,7 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
 
   constructor(options?: CircuitBreakerPolicyOptions<TResult>) {
     const given = readOptions(options);
-    super(given.name ?? 'CircuitBreakerPolicy');
+    super(given.name ?? 'CircuitBreakerPolicy', { countsCalls: true });
     const rules = readRules(given);
     this.#breakMs = rules.breakMs;
     this.#probeTimeoutMs = rules.probeTimeoutMs;
@@ -138,13 +138,15 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
 
   /** @internal */
   [RUN](next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    if (this.getState !== builtInGetState) return this.#runByGetState(next, call, startedAt);
+    if (this.getState !== builtInGetState) return this[CALLS].track(this.#runByGetState(next, call, startedAt));
     const healthy = hasBuiltInGetState(this.#defaultStore) ? this.#healthyStatus() : undefined;
     if (healthy !== undefined && !call.cancellation.aborted)
       return this.#attempt(healthy.ticket, next, call, startedAt, false);
     const answer = this.#admit(call);
     if (!isPromise(answer)) return this.#proceed(answer as CircuitStatus, next, call, startedAt, false);
-    return answer.then((status) => this.#proceed(status as CircuitStatus, next, call, startedAt, true));
+    return this[CALLS].track(
+      answer.then((status) => this.#proceed(status as CircuitStatus, next, call, startedAt, true)),
+    );
   }
 
   /** The last status, as long as a successful call needs nothing asked, recorded or announced. */
@@ -200,14 +202,21 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   }
 
   #attempt(ticket: number, next: Next, call: Execution, startedAt: number, hasWaited: boolean): Promise<unknown> {
+    this[CALLS].increment();
     return next(call, startedAt, hasWaited).then(
       (result) => {
+        this[CALLS].decrement();
         const isPlain = this.#shouldHandleResult === undefined && hasBuiltInRecordSuccess(this.#defaultStore);
-        if (!isPlain || !this.#healthyStatus()) return this.#returned(result as TResult, ticket, call, startedAt);
+        if (!isPlain || !this.#healthyStatus()) {
+          return this[CALLS].track(this.#returned(result as TResult, ticket, call, startedAt));
+        }
         this[OUTCOMES].succeeded(call, startedAt);
         return result;
       },
-      (thrown) => this.#threw(thrown, ticket, call, startedAt),
+      (thrown) => {
+        this[CALLS].decrement();
+        return this[CALLS].track(this.#threw(thrown, ticket, call, startedAt));
+      },
     );
   }
 

@@ -1,5 +1,5 @@
 import { callQuietly } from '../../common/callbacks.js';
-import { startTimer } from '../../common/timers.js';
+import { startBackgroundTimer } from '../../common/timers.js';
 import { Cancellation } from '../../execution/cancellation.js';
 import type { Costs } from './costs.js';
 import type { Permits } from './permits.js';
@@ -26,7 +26,6 @@ export async function lowerTo(permits: Permits, most: Costs, restoreMs: number |
   );
   if (restoreMs === undefined || restoreMs > MAX_RESTORE_MS || !excess.some(Boolean)) return;
   const restore = (): Promise<void> | void => permits.correct(undefined, before.decidedAt, excess, costs.zeros);
-  const timer = startTimer(() => callQuietly(restore, undefined), restoreMs);
   // Waiters have a timer of their own, which keeps the process alive.
-  (timer as { unref?(): void } | undefined)?.unref?.();
+  startBackgroundTimer(() => callQuietly(restore, undefined), restoreMs);
 }

@@ -10,6 +10,7 @@ import { BasePolicy } from '../../execution/base-policy.js';
 import { contextOf } from '../../execution/context.js';
 import type { Execution, Next } from '../../execution/execution.js';
 import { refuseSoon } from '../../execution/outcomes.js';
+import { waitForSlots } from '../../execution/slot-claims.js';
 import type { Cost, ExecutionContext, PolicyOptions } from '../../execution/types.js';
 import { untilAborted } from '../../execution/waits.js';
 import { HeldLease } from './lease.js';
@@ -107,7 +108,8 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
     const takesReports = cost !== undefined && cost === (call.cost ?? cost);
     let answer: Answer | Promise<Answer>;
     if (!isBuiltIn(strategy, this.#waits)) answer = this.#askUserStrategy(waitMs, request, call);
-    else if (this.#hasSlots || takesReports) answer = strategy[LEASE](request, waitMs, call.cancellation);
+    else if (this.#hasSlots) answer = waitForSlots(call, (waiting) => strategy[LEASE](request, waitMs, waiting));
+    else if (takesReports) answer = strategy[LEASE](request, waitMs, call.cancellation);
     else answer = strategy[PERMIT](request, waitMs, call.cancellation);
     if (!isThenable(answer)) return this.#proceed(answer, takesReports, next, call, startedAt, hasWaited);
     return answer.then((later) => this.#proceed(later, takesReports, next, call, startedAt, true));

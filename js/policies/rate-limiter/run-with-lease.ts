@@ -1,4 +1,5 @@
 import type { Execution } from '../../execution/execution.js';
+import { holdSlots } from '../../execution/slot-claims.js';
 import type { Cost } from '../../execution/types.js';
 import type { HeldLease } from './lease.js';
 
@@ -25,10 +26,11 @@ export async function runWithLease(
     workEnded = Promise.all([workEnded, until]);
     outer?.holdUntil?.(until);
   };
-  const end = (): void => {
+  const release = (): Promise<void> => {
     hasEnded = true;
-    void lease.correctTo(actual);
+    return lease.correctTo(actual);
   };
+  const end = hasSlots ? holdSlots(call, release) : release;
   const inner = call.within(call.cancellation.follower());
   inner.leases = {
     reportCost: takesReports ? reportCost : outer?.reportCost,
@@ -37,7 +39,7 @@ export async function runWithLease(
   try {
     return await run(inner);
   } finally {
-    if (workEnded === undefined) end();
+    if (workEnded === undefined) void end();
     else void workEnded.then(end);
   }
 }

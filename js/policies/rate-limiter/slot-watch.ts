@@ -1,4 +1,5 @@
 import { callQuietly } from '../../common/callbacks.js';
+import { startBackgroundTimer } from '../../common/timers.js';
 import type { LimiterCore } from '../../engine/generated.js';
 import { openSlotWatch, type SlotWatch } from '../../engine/scopes.js';
 import type { Waiters } from './waiters.js';
@@ -8,11 +9,6 @@ const LINGER_MS = 1000;
 
 /** A wake-up makes each key with waiters ask. Wake-ups are spaced so that they cause no more asks than this. */
 const MAX_ASKS_PER_MS = 50;
-
-/** A timer that keeps no process alive. A fake clock's timer may be a plain number. */
-function startBackgroundTimer(callback: () => void, ms: number): void {
-  setTimeout(callback, ms).unref?.();
-}
 
 /** Wakes a limiter's waiters when another thread or process of its scope may have made room. */
 export class SlotWatcher {

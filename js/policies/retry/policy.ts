@@ -3,7 +3,7 @@ import { type Description, reportAs } from '../../common/description.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
 import type { OptionNames } from '../../common/misspellings.js';
 import { recordOptions } from '../../common/settings.js';
-import { DESCRIBE, OUTCOMES, RUN } from '../../common/symbols.js';
+import { CALLS, DESCRIBE, OUTCOMES, RUN } from '../../common/symbols.js';
 import {
   AT_LEAST_ZERO,
   isUnset,
@@ -98,7 +98,7 @@ export class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   constructor(options?: RetryPolicyOptions<TResult>) {
     const given = readOptions(options);
-    super(given.name ?? 'RetryPolicy');
+    super(given.name ?? 'RetryPolicy', { countsCalls: true });
     this.#core = new RetryCore(
       readNumber('maxAttempts', given.maxAttempts, AT_LEAST_ZERO, 3),
       readNumber('maxDuration', given.maxDuration, AT_LEAST_ZERO, Number.POSITIVE_INFINITY),
@@ -136,12 +136,14 @@ export class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (!this.#mayStart) this.#giveUp(outer, startedAt, undefined, 0);
     this.#budget?.deposit();
     const call = outer.firstAttempt();
+    this[CALLS].increment();
     return next(call, startedAt).then(
       (result) => {
         if (this.#shouldRetryResult !== undefined) {
           const first = this.#classify(result as TResult, 1, call);
           if (isThenable(first) || !first.isAccepted) return this.#retry(first, next, call, startedAt);
         }
+        this[CALLS].decrement();
         this[OUTCOMES].succeeded(call, startedAt);
         return result;
       },
@@ -164,7 +166,12 @@ export class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
     }
   }
 
-  async #retry(first: Awaitable<Attempt<TResult>>, next: Next, call: Execution, startedAt: number): Promise<unknown> {
+  #retry(first: Awaitable<Attempt<TResult>>, next: Next, call: Execution, startedAt: number): Promise<unknown> {
+    this[CALLS].decrement();
+    return this[CALLS].track(this.#loop(first, next, call, startedAt));
+  }
+
+  async #loop(first: Awaitable<Attempt<TResult>>, next: Next, call: Execution, startedAt: number): Promise<unknown> {
     const jitterState: JitterState = new Map();
     let lastError: Error | undefined;
     for (let judged = first; ; ) {
