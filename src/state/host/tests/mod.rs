@@ -88,6 +88,7 @@ fn look(table: &mut HostTable, key: Option<u16>) -> Option<u64> {
     seen.unwrap()
 }
 
+#[cfg(unix)]
 fn per_second(kind: AlgorithmKind, permits: f64) -> (AlgorithmKind, Settings) {
     (kind, Settings { limit: permits, period_ms: 1000.0, burst: permits, initial: permits })
 }
