@@ -60,7 +60,7 @@ async function bundle({ output, ...options }) {
 async function filesForNode() {
   const chunks = await bundle({
     platform: 'node',
-    external: ['@opentelemetry/api', './wasm/inline.js'],
+    external: ['@opentelemetry/api', /^\.\/wasm\//],
     output: {
       format: 'cjs',
       exports: 'named',
@@ -84,7 +84,7 @@ async function filesForNode() {
 async function filesForBundlers(variant) {
   const chunks = await bundle({
     platform: 'neutral',
-    external: ['@opentelemetry/api', '#wasm', ...(variant === 'web' ? [] : [/^node:/])],
+    external: ['@opentelemetry/api', /^#wasm\//, ...(variant === 'web' ? [] : [/^node:/])],
     plugins: [replacePlatform(variant)],
     output: {
       format: 'esm',
@@ -100,7 +100,7 @@ const files = [
   ...(await filesForNode()),
   ...(await filesForBundlers('bundled')),
   ...(await filesForBundlers('web')),
-  ...Object.entries(wasmFiles()).map(([name, content]) => [join('wasm', name), content]),
+  ...wasmFiles().map(([name, content]) => [join('wasm', name), content]),
 ];
 
 mkdirSync(dist, { recursive: true });

@@ -1,14 +1,18 @@
-// Rebuilds the committed WebAssembly module. With --check, only fails if a file that it was built from has changed.
+// Rebuilds the committed WebAssembly modules. With --check, only fails if a file that they were built from has changed.
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, relative, resolve, sep } from 'node:path';
 import { parseArgs } from 'node:util';
 import { root, tools } from './entries.mjs';
-import { changedInputs, MODULE, recordInputs } from './wasm/committed.mjs';
+import { changedInputs, MODULES, recordInputs } from './wasm/committed.mjs';
 
 const TARGET = 'wasm32-unknown-unknown';
 /** Where `.ci/run` installs a Rust that has the target. Without that folder, the Rust on PATH is used. */
 const PATH = [join(tools, 'rust-wasm', 'bin'), process.env.PATH].join(delimiter);
+/** JS resets the stack pointer after a trap. The other two make the module smaller. */
+const LINKER_FLAGS = ['--export=__stack_pointer', '--strip-all', '--compress-relocations'].map(
+  (it) => `-Clink-arg=${it}`,
+);
 
 function cargo(args, variables) {
   const env = { ...process.env, PATH, ...variables };
@@ -33,19 +37,21 @@ function sourcesIn(ruleFile) {
 
 function build() {
   const targetDirectory = join(root, 'target', 'wasm');
-  // JS resets the stack pointer after a trap.
-  const flags = [...flagsHidingPaths(), '-Clink-arg=--export=__stack_pointer'];
-  cargo(['build', '--profile', 'wasm', '--target', TARGET, '--target-dir', targetDirectory], {
-    CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f'),
-  });
+  const flags = flagsHidingPaths();
   const output = join(targetDirectory, TARGET, 'wasm', 'polly_native');
-  writeFileSync(join(root, MODULE), readFileSync(`${output}.wasm`));
+  const args = ['rustc', '--profile', 'wasm', '--target', TARGET, '--target-dir', targetDirectory];
+  for (const [name, file] of Object.entries(MODULES)) {
+    cargo([...args, '--', ...LINKER_FLAGS, ...(name === 'extended' ? ['--cfg=wasm_extended'] : [])], {
+      CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f'),
+    });
+    writeFileSync(join(root, file), readFileSync(`${output}.wasm`));
+  }
   recordInputs([...sourcesIn(`${output}.d`), 'Cargo.lock', 'Cargo.toml', 'build.rs', 'scripts/build-wasm.mjs']);
 }
 
 if (!parseArgs({ options: { check: { type: 'boolean' } } }).values.check) build();
 const changed = changedInputs();
 if (changed.length > 0) {
-  console.error(`${MODULE} is stale. Run \`npm run wasm\` and commit the result. Changed: ${changed.join(', ')}`);
+  console.error(`wasm/ is stale. Run \`npm run wasm\` and commit the result. Changed: ${changed.join(', ')}`);
   process.exitCode = 1;
 }

@@ -79,8 +79,7 @@ test.for(Object.keys(BUNDLERS))('bundled by %s, it runs in Chromium', async (bun
   expect(JSON.parse(await reported)).toEqual(ON_THE_WEB);
 });
 
-// This goal is not met, since a bundle holds every core. docs/reference/installing.md has the size.
-test.fails('a bundle of a retry and a breaker is under 100 kB gzipped', async () => {
+test('a bundle of a retry and a breaker is under 100 kB gzipped', async () => {
   const script = await bundled(
     'esbuild',
     `import { CircuitBreakerPolicy, pipeline, RetryPolicy } from 'polly-native';
@@ -98,7 +97,7 @@ test('it runs in workerd, with no Node compatibility', async () => {
     `import { runScenario } from './scenario.mjs';
     export default { fetch: async () => Response.json(await runScenario('${await serveFlaky()}')) };`,
   );
-  // These are wrangler's conditions. Like wrangler, the build leaves the imported module as a file of its own.
+  // These are wrangler's conditions. Like wrangler, the build leaves the imported modules as files of their own.
   await esbuild.build({
     entryPoints: [join(project.directory, 'worker.mjs')],
     bundle: true,
@@ -115,7 +114,8 @@ test('it runs in workerd, with no Node compatibility', async () => {
       services = [
         (name = "main", worker = (compatibilityDate = "2025-05-05", globalOutbound = "loopback", modules = [
           (name = "worker.js", esModule = embed "worker/worker.js"),
-          (name = "engine.wasm", wasm = embed "worker/engine.wasm")])),
+          (name = "basic.wasm", wasm = embed "worker/basic.wasm"),
+          (name = "extended.wasm", wasm = embed "worker/extended.wasm")])),
         (name = "loopback", network = (allow = ["127.0.0.1/32"]))],
       sockets = [(name = "http", address = "127.0.0.1:${port}", http = (), service = "main")]);`,
   );

@@ -1,5 +1,6 @@
 // Generated from src/engine by `npm run engine`. Do not edit.
 import { operands, own, run } from './load.js';
+import { ownExtended, runExtended } from './load-extended.js';
 
 export const MAX_LIMITS = 8;
 export const MAX_WINDOW_CALLS = 1024;
@@ -761,9 +762,9 @@ export class BulkheadCore {
     operands[0] = 96;
     operands[2] = maxConcurrent;
     operands[3] = maxQueue;
-    run();
+    runExtended();
     this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
+    this.#owner = ownExtended(this.handle);
   }
 
   /** Lets the limit find its own value, and returns the first. */
@@ -772,7 +773,7 @@ export class BulkheadCore {
     operands[1] = this.handle;
     operands[2] = min;
     operands[3] = max;
-    run();
+    runExtended();
     return operands[128]!;
   }
 
@@ -781,7 +782,7 @@ export class BulkheadCore {
     operands[0] = 98;
     operands[1] = this.handle;
     operands[2] = mayWait ? 1 : 0;
-    run();
+    runExtended();
     return readEntryAnswer(128);
   }
 
@@ -792,7 +793,7 @@ export class BulkheadCore {
     operands[2] = mayWait ? 1 : 0;
     operands[3] = priority;
     operands[4] = cost;
-    if (tenant === undefined) run(); else run(tenant);
+    if (tenant === undefined) runExtended(); else runExtended(tenant);
     return readEntryAnswer(128);
   }
 
@@ -800,7 +801,7 @@ export class BulkheadCore {
   release(): ReleaseAnswer {
     operands[0] = 100;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return readReleaseAnswer(128);
   }
 
@@ -811,7 +812,7 @@ export class BulkheadCore {
     operands[2] = codeOfSampleKind(kind);
     operands[3] = latencyMs;
     operands[4] = now;
-    run();
+    runExtended();
     return readSampleAnswer(128);
   }
 
@@ -819,7 +820,7 @@ export class BulkheadCore {
   admitWaiter(): number | undefined {
     operands[0] = 102;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return operands[128] === 0 ? undefined : operands[129]! | 0;
   }
 
@@ -828,20 +829,20 @@ export class BulkheadCore {
     operands[0] = 103;
     operands[1] = this.handle;
     operands[2] = ticket;
-    run();
+    runExtended();
   }
 
   active(): number {
     operands[0] = 104;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return operands[128]! | 0;
   }
 
   queued(): number {
     operands[0] = 105;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return operands[128]! | 0;
   }
 }
@@ -854,9 +855,9 @@ export class CacheCore {
   constructor(maxEntries: number) {
     operands[0] = 128;
     operands[2] = maxEntries;
-    run();
+    runExtended();
     this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
+    this.#owner = ownExtended(this.handle);
   }
 
   get(key: string, now: number | undefined): CacheAnswer {
@@ -864,7 +865,7 @@ export class CacheCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run(key);
+    runExtended(key);
     return readCacheAnswer(128);
   }
 
@@ -875,7 +876,7 @@ export class CacheCore {
     operands[2] = ttlMs;
     operands[3] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[4] = now; }
-    run(key);
+    runExtended(key);
     return readCacheAnswer(128);
   }
 
@@ -884,7 +885,7 @@ export class CacheCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run(key);
+    runExtended(key);
     return readCacheAnswer(128);
   }
 
@@ -892,7 +893,7 @@ export class CacheCore {
   takeDropped(): CacheAnswer {
     operands[0] = 132;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return readCacheAnswer(128);
   }
 }
@@ -983,9 +984,9 @@ export class LimiterCore {
     writeLimiterSettings(53, settings);
     operands[56] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[57] = now; }
-    run(name, kind);
+    runExtended(name, kind);
     this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
+    this.#owner = ownExtended(this.handle);
   }
 
   take(key: string | undefined, priority: number, now: number | undefined, costs: readonly number[]): TakeAnswer {
@@ -996,7 +997,7 @@ export class LimiterCore {
     if (now !== undefined) { operands[4] = now; }
     operands[5] = costs.length;
     for (let i = 0, at = 6; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
     return readTakeAnswer(128);
   }
 
@@ -1009,7 +1010,7 @@ export class LimiterCore {
     if (now !== undefined) { operands[4] = now; }
     operands[5] = costs.length;
     for (let i = 0, at = 6; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
     return readTakeAnswer(128);
   }
 
@@ -1022,7 +1023,7 @@ export class LimiterCore {
     if (now !== undefined) { operands[4] = now; }
     operands[5] = costs.length;
     for (let i = 0, at = 6; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
     return operands[128] === 0 ? undefined : readRefusal(129);
   }
 
@@ -1035,7 +1036,7 @@ export class LimiterCore {
     if (now !== undefined) { operands[4] = now; }
     operands[5] = costs.length;
     for (let i = 0, at = 6; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
     return readCharge(128);
   }
 
@@ -1048,7 +1049,7 @@ export class LimiterCore {
     if (now !== undefined) { operands[4] = now; }
     operands[5] = costs.length;
     for (let i = 0, at = 6; i < costs.length && i < 16; i++, at += 1) { operands[at] = costs[i]!; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   /** Leaves no limit with more than its entry. */
@@ -1059,7 +1060,7 @@ export class LimiterCore {
     for (let i = 0, at = 3; i < remaining.length && i < 8; i++, at += 1) { operands[at] = remaining[i]!; }
     operands[11] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[12] = now; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   /** Answers the queue's ask for that key. */
@@ -1070,7 +1071,7 @@ export class LimiterCore {
     operands[3] = keyId;
     operands[4] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[5] = now; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   /** Whether no key of an unshared limiter owes anything or is paused. */
@@ -1079,7 +1080,7 @@ export class LimiterCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run();
+    runExtended();
     return operands[128] === 1;
   }
 
@@ -1089,7 +1090,7 @@ export class LimiterCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run();
+    runExtended();
     return readPrepaidAnswer(128);
   }
 
@@ -1101,7 +1102,7 @@ export class LimiterCore {
     for (let i = 0, at = 3; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
     operands[11] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[12] = now; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   pause(key: string | undefined, ms: number, now: number | undefined): void {
@@ -1110,7 +1111,7 @@ export class LimiterCore {
     operands[2] = ms;
     operands[3] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[4] = now; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   reset(key: string | undefined, now: number | undefined): void {
@@ -1118,7 +1119,7 @@ export class LimiterCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   configure(changes: readonly SettingsChange[], now: number | undefined): void {
@@ -1128,7 +1129,7 @@ export class LimiterCore {
     for (let i = 0, at = 3; i < changes.length && i < 8; i++, at += 8) { writeSettingsChange(at, changes[i]!); }
     operands[67] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[68] = now; }
-    run();
+    runExtended();
   }
 
   giveUpTurn(key: string | undefined, since: number, now: number | undefined): void {
@@ -1137,14 +1138,14 @@ export class LimiterCore {
     operands[2] = since;
     operands[3] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[4] = now; }
-    if (key === undefined) run(); else run(key);
+    if (key === undefined) runExtended(); else runExtended(key);
   }
 
   /** The settings in force. */
   settings(): readonly CoreSettings[] {
     operands[0] = 239;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return readListOfCoreSettings(128);
   }
 }
@@ -1265,9 +1266,9 @@ export class SheddingCore {
   constructor(maxDelayMs: number) {
     operands[0] = 352;
     operands[2] = maxDelayMs;
-    run();
+    runExtended();
     this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
+    this.#owner = ownExtended(this.handle);
   }
 
   /** Forgets everything, and returns the time between ticks. */
@@ -1275,7 +1276,7 @@ export class SheddingCore {
     operands[0] = 353;
     operands[1] = this.handle;
     operands[2] = now;
-    run();
+    runExtended();
     return operands[128]!;
   }
 
@@ -1285,7 +1286,7 @@ export class SheddingCore {
     operands[1] = this.handle;
     operands[2] = priority;
     operands[3] = now;
-    run();
+    runExtended();
     return readSheddingAnswer(128);
   }
 
@@ -1293,7 +1294,7 @@ export class SheddingCore {
     operands[0] = 355;
     operands[1] = this.handle;
     operands[2] = now;
-    run();
+    runExtended();
     return readSheddingAnswer(128);
   }
 
@@ -1301,7 +1302,7 @@ export class SheddingCore {
   delayMs(): number {
     operands[0] = 356;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return operands[128]!;
   }
 }
@@ -1388,9 +1389,9 @@ export class WaitQueueCore {
     operands[3] = codeOfPacing(pacing);
     operands[4] = isShared ? 1 : 0;
     operands[5] = hasSlots ? 1 : 0;
-    run();
+    runExtended();
     this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
+    this.#owner = ownExtended(this.handle);
   }
 
   /** The time on the queue's clock, from which a deadline is counted. */
@@ -1399,7 +1400,7 @@ export class WaitQueueCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run();
+    runExtended();
     return operands[128]!;
   }
 
@@ -1414,7 +1415,7 @@ export class WaitQueueCore {
     if (now !== undefined) { operands[6] = now; }
     operands[7] = costs.length;
     for (let i = 0, at = 8; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
-    if (tenant === undefined) run(); else run(tenant);
+    if (tenant === undefined) runExtended(); else runExtended(tenant);
     return readJoined(128);
   }
 
@@ -1424,7 +1425,7 @@ export class WaitQueueCore {
     operands[1] = this.handle;
     operands[2] = keyId;
     operands[3] = priority;
-    run();
+    runExtended();
     return operands[128] === 1;
   }
 
@@ -1434,7 +1435,7 @@ export class WaitQueueCore {
     operands[2] = ticket;
     operands[3] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[4] = now; }
-    run();
+    runExtended();
   }
 
   /** Asks again for that key, or for every key. After a pause, reserved permits are given up too. */
@@ -1446,7 +1447,7 @@ export class WaitQueueCore {
     operands[4] = isPaused ? 1 : 0;
     operands[5] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[6] = now; }
-    run();
+    runExtended();
   }
 
   timerFired(now: number | undefined): void {
@@ -1454,7 +1455,7 @@ export class WaitQueueCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run();
+    runExtended();
   }
 
   nextStep(now: number | undefined): QueueStep | undefined {
@@ -1462,7 +1463,7 @@ export class WaitQueueCore {
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
-    run();
+    runExtended();
     return operands[128] === 0 ? undefined : readQueueStep(129);
   }
 
@@ -1470,7 +1471,7 @@ export class WaitQueueCore {
   pendingStep(): QueueStep | undefined {
     operands[0] = 456;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return operands[128] === 0 ? undefined : readQueueStep(129);
   }
 
@@ -1482,7 +1483,7 @@ export class WaitQueueCore {
     operands[3] = waitMs;
     operands[4] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[5] = now; }
-    run();
+    runExtended();
   }
 
   /** The ask for that key has thrown. */
@@ -1492,7 +1493,7 @@ export class WaitQueueCore {
     operands[2] = keyId;
     operands[3] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[4] = now; }
-    run();
+    runExtended();
   }
 
   /** The wait of the key's first waiter. */
@@ -1502,14 +1503,14 @@ export class WaitQueueCore {
     operands[2] = keyId;
     operands[3] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[4] = now; }
-    run();
+    runExtended();
     return readRefusal(128);
   }
 
   waiting(): number {
     operands[0] = 460;
     operands[1] = this.handle;
-    run();
+    runExtended();
     return operands[128]! | 0;
   }
 }

@@ -1,7 +1,7 @@
 // Chooses the engine: the addon wherever it can be loaded, and otherwise the same Rust as WebAssembly.
 import type * as Native from '../../dist/binding.js';
 import { ScopeError } from '../common/errors.js';
-import { compileWasm, findAddon, requestedEngine } from '../platform/binaries.js';
+import { compileBasicWasm, findAddon, requestedEngine } from '../platform/binaries.js';
 import { emitWarning } from '../platform/index.js';
 import { type Binding, bindWasm } from './wasm.js';
 
@@ -26,7 +26,7 @@ function refusingAddon(absence: string): Addon {
 
 function loadWasm(absence: string): Binding {
   try {
-    return bindWasm(compileWasm());
+    return bindWasm(compileBasicWasm());
   } catch (cause) {
     throw new Error(`polly-native cannot start WebAssembly (${(cause as Error).message}), and ${absence}`, { cause });
   }

@@ -50,11 +50,11 @@ class WasmEngine {
   #operandsView = new Float64Array();
   #textView = new Uint16Array();
 
-  constructor(module: WasmModule) {
+  constructor(module: WasmModule, operands: Float64Array | undefined) {
     this.#exports = new WebAssembly.Instance(module).exports;
     this.#stackStart = this.#exports.__stack_pointer.value;
     this.#exports.seed(...randomSeed());
-    this.operands = new Float64Array(this.#exports.operand_count());
+    this.operands = operands ?? new Float64Array(this.#exports.operand_count());
     this.#resizeText(TEXT_UNITS);
   }
 
@@ -120,8 +120,9 @@ function writeText(buffer: Uint16Array, start: number, text: string): void {
   for (let index = 0; index < text.length; index++) buffer[start + index] = text.charCodeAt(index);
 }
 
-export function bindWasm(module: WasmModule): Binding {
-  const { operands, run, remove } = new WasmEngine(module);
+/** A second module is given the operands of the first. */
+export function bindWasm(module: WasmModule, sharedOperands?: Float64Array): Binding {
+  const { operands, run, remove } = new WasmEngine(module, sharedOperands);
   const collected = new FinalizationRegistry(remove);
   function own(handle: number): object {
     const owner = {};

@@ -32,7 +32,6 @@ export function findAddon(): AddonSearch {
   );
 }
 
-export function compileWasm(): WasmModule {
-  // The module's bytes are in a file of their own, which a process with the addon never reads.
-  return require('./wasm/inline.js')();
-}
+// Each module's bytes are in a file of their own, which a process with the addon never reads.
+export const compileBasicWasm = (): WasmModule => require('./wasm/basic.js')();
+export const compileExtendedWasm = (): WasmModule => require('./wasm/extended.js')();

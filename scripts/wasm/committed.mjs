@@ -1,10 +1,11 @@
-// The committed WebAssembly module, and the record of what it was built from.
+// The committed WebAssembly modules, and the record of what they were built from.
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { root } from '../entries.mjs';
 
-export const MODULE = 'wasm/engine.wasm';
+/** The file of each module, by its name. src/engine/table.rs says which cores each one holds. */
+export const MODULES = { basic: 'wasm/basic.wasm', extended: 'wasm/extended.wasm' };
 /** A module that was built for another version of this file would take each opcode for another operation. */
 export const TABLE = 'js/engine/generated.ts';
 const RECORD = join(root, 'wasm/inputs.json');
@@ -16,11 +17,11 @@ function digest(file) {
 
 /** `files` are relative to the project, so that the record holds on any machine and at any path. */
 export function recordInputs(files) {
-  const digests = [...new Set([...files, MODULE, TABLE])].sort().map((file) => [file, digest(file)]);
+  const digests = [...new Set([...files, ...Object.values(MODULES), TABLE])].sort().map((file) => [file, digest(file)]);
   writeFileSync(RECORD, `${JSON.stringify(Object.fromEntries(digests), null, 2)}\n`);
 }
 
-/** The files that have changed since the module was built. */
+/** The files that have changed since the modules were built. */
 export function changedInputs() {
   const recorded = Object.entries(JSON.parse(readFileSync(RECORD, 'utf8')));
   return recorded.filter(([file, built]) => digest(file) !== built).map(([file]) => file);

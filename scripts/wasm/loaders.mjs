@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { root } from '../entries.mjs';
-import { changedInputs, MODULE, TABLE } from './committed.mjs';
+import { changedInputs, MODULES, TABLE } from './committed.mjs';
 
-const MISMATCH = `${MODULE} was built for another ${TABLE}; run "npm run wasm" and build again`;
+const MISMATCH = `the WebAssembly engine was built for another ${TABLE}; run "npm run wasm" and build again`;
 
 /**
  * Writes each byte as one ASCII character, or as two: the first then names one of three ranges. A compressor finds the
@@ -27,11 +27,7 @@ function inlined(bytes) {
 }`;
 }
 
-/** The content of each file, by its name. With a mismatched module, the addon works and every loader throws. */
-export function wasmFiles() {
-  const bytes = readFileSync(join(root, MODULE));
-  const isMismatched = changedInputs().includes(TABLE);
-  if (isMismatched) console.warn(`The WebAssembly engine is left out: ${MISMATCH}.`);
+function filesOf(name, bytes, isMismatched) {
   const refusal = `function compileWasm() {\n  throw new Error(${JSON.stringify(MISMATCH)});\n}`;
   const inline = isMismatched ? refusal : inlined(bytes);
   // These runtimes refuse to compile bytes, and take a module only by import.
@@ -39,11 +35,18 @@ export function wasmFiles() {
     isMismatched
       ? `export default ${refusal}\n`
       : `import compiled from '${specifier}';\nexport default () => compiled;\n`;
-  return {
-    'engine.wasm': bytes,
-    'inline.js': `module.exports = ${inline};\n`,
-    'inline.mjs': `export default ${inline}\n`,
-    'workerd.mjs': imported('./engine.wasm'),
-    'edge-light.mjs': imported('./engine.wasm?module'),
-  };
+  return [
+    [`${name}.wasm`, bytes],
+    [`${name}.js`, `module.exports = ${inline};\n`],
+    [`${name}.mjs`, `export default ${inline}\n`],
+    [`${name}.workerd.mjs`, imported(`./${name}.wasm`)],
+    [`${name}.edge-light.mjs`, imported(`./${name}.wasm?module`)],
+  ];
+}
+
+/** Each file as `[name, content]`. With mismatched modules, the addon works and every loader throws. */
+export function wasmFiles() {
+  const isMismatched = changedInputs().includes(TABLE);
+  if (isMismatched) console.warn(`Only the addon will work, since ${MISMATCH}.`);
+  return Object.entries(MODULES).flatMap(([name, file]) => filesOf(name, readFileSync(join(root, file)), isMismatched));
 }

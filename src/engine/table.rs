@@ -1,6 +1,7 @@
 //! The table of operations. An opcode is a class's index here, followed by the operation's in its class.
 
 use super::classes::*;
+use super::protocol::class::WasmModule::{self, Basic, Extended};
 use super::protocol::class::{Class, ClassEntry};
 use super::protocol::error::{EngineError, Result};
 use super::protocol::operands::{OPCODE, Operands};
@@ -8,23 +9,36 @@ use super::protocol::operands::{OPCODE, Operands};
 /// The low bits of an opcode number the operations of one class.
 pub const OPERATION_BITS: u32 = 5;
 
+/// Leaves a class's operations out of the other WebAssembly module. A class must be in the same module as
+/// every class whose objects it is handed.
+const fn held_by(module: WasmModule, entry: ClassEntry) -> ClassEntry {
+    let is_held = cfg!(native) || matches!(module, Extended) == cfg!(wasm_extended);
+    ClassEntry {
+        operations: if is_held { entry.operations } else { &[] },
+        #[cfg(test)]
+        schema: entry.schema,
+        #[cfg(test)]
+        module,
+    }
+}
+
 /// Classes that only the addon has come last, so that the others have the same opcodes in every build.
 pub static CLASSES: &[ClassEntry] = &[
-    backoff::BackoffCore::ENTRY,
-    breaker::BreakerCore::ENTRY,
-    budget::BudgetCore::ENTRY,
-    bulkhead::BulkheadCore::ENTRY,
-    cache::CacheCore::ENTRY,
-    chaos::ChaosCore::ENTRY,
-    hedging::HedgingCore::ENTRY,
-    limiter::LimiterCore::ENTRY,
-    memory_scope::MemoryScopeCore::ENTRY,
-    retry::RetryCore::ENTRY,
-    shared_budget::SharedBudgetCore::ENTRY,
-    shedding::SheddingCore::ENTRY,
-    throttle::ThrottleCore::ENTRY,
-    votes::VotesCore::ENTRY,
-    wait_queue::WaitQueueCore::ENTRY,
+    held_by(Basic, backoff::BackoffCore::ENTRY),
+    held_by(Basic, breaker::BreakerCore::ENTRY),
+    held_by(Basic, budget::BudgetCore::ENTRY),
+    held_by(Extended, bulkhead::BulkheadCore::ENTRY),
+    held_by(Extended, cache::CacheCore::ENTRY),
+    held_by(Basic, chaos::ChaosCore::ENTRY),
+    held_by(Basic, hedging::HedgingCore::ENTRY),
+    held_by(Extended, limiter::LimiterCore::ENTRY),
+    held_by(Basic, memory_scope::MemoryScopeCore::ENTRY),
+    held_by(Basic, retry::RetryCore::ENTRY),
+    held_by(Basic, shared_budget::SharedBudgetCore::ENTRY),
+    held_by(Extended, shedding::SheddingCore::ENTRY),
+    held_by(Basic, throttle::ThrottleCore::ENTRY),
+    held_by(Basic, votes::VotesCore::ENTRY),
+    held_by(Extended, wait_queue::WaitQueueCore::ENTRY),
     #[cfg(native)]
     redis_scope::RedisScopeCore::ENTRY,
     #[cfg(native)]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase};
 
+use super::protocol::class::{ClassEntry, WasmModule};
 use super::protocol::operands::{ANSWER, ARGUMENTS, HANDLE, OPCODE, OPERANDS};
 use super::protocol::schema::{ClassSchema, Docs, Field, Signature, Type, TypeShape};
 use super::table::{CLASSES, OPERATION_BITS};
@@ -183,7 +184,8 @@ impl Declarations {
         }
     }
 
-    fn operation(&mut self, signature: &Signature, opcode: usize) -> String {
+    /// `suffix` ends the names of the functions that reach the class's module.
+    fn operation(&mut self, signature: &Signature, opcode: usize, suffix: &str) -> String {
         let Signature { name, docs, parameters, answer } = signature;
         let argument_slots: usize = parameters.iter().map(|it| it.ty.slots).sum();
         assert!(
@@ -203,7 +205,7 @@ impl Declarations {
                 if is_optional { key = Some(parameter) } else { texts.push(parameter) }
             }
         }
-        let run = |texts: &[String]| format!("run({});", texts.join(", "));
+        let run = |texts: &[String]| format!("run{suffix}({});", texts.join(", "));
         lines.push(match key {
             Some(key) => format!(
                 "if ({key} === undefined) {} else {}",
@@ -215,7 +217,7 @@ impl Declarations {
         let declared = declared.join(", ");
         let head = if *name == "new" {
             lines.push(format!("this.handle = operands[{HANDLE}]! | 0;"));
-            lines.push("this.#owner = own(this.handle);".into());
+            lines.push(format!("this.#owner = own{suffix}(this.handle);"));
             format!("constructor({declared})")
         } else {
             if answer.slots > 0 {
@@ -226,11 +228,12 @@ impl Declarations {
         format!("\n{}  {head} {{\n    {}\n  }}\n", comment(docs, "  "), lines.join("\n    "))
     }
 
-    fn class(
-        &mut self,
-        ClassSchema { name, docs, operations }: ClassSchema,
-        index: usize,
-    ) -> String {
+    fn class(&mut self, entry: &ClassEntry, index: usize) -> String {
+        let ClassSchema { name, docs, operations } = (entry.schema)();
+        let suffix = match entry.module {
+            WasmModule::Basic => "",
+            WasmModule::Extended => "Extended",
+        };
         assert!(operations.len() <= 1 << OPERATION_BITS, "{name} has too many operations");
         let mut code = comment(docs, "") + &format!("export class {name} {{\n");
         code += "  declare readonly handle: number;\n  readonly #owner: object;\n";
@@ -238,7 +241,7 @@ impl Declarations {
             code += "\n  constructor(handle: number) {\n    this.handle = handle;\n    this.#owner = own(handle);\n  }\n";
         }
         for (offset, operation) in operations.iter().enumerate() {
-            code += &self.operation(operation, (index << OPERATION_BITS) + offset);
+            code += &self.operation(operation, (index << OPERATION_BITS) + offset, suffix);
         }
         code + "}\n"
     }
@@ -247,10 +250,10 @@ impl Declarations {
 fn generate() -> String {
     let mut declarations = Declarations::default();
     let classes = CLASSES.iter().enumerate();
-    let classes: Vec<_> =
-        classes.map(|(index, it)| declarations.class((it.schema)(), index)).collect();
+    let classes: Vec<_> = classes.map(|(index, it)| declarations.class(it, index)).collect();
     let mut head = "// Generated from src/engine by `npm run engine`. Do not edit.\n\
-                    import { operands, own, run } from './load.js';\n\n"
+                    import { operands, own, run } from './load.js';\n\
+                    import { ownExtended, runExtended } from './load-extended.js';\n\n"
         .to_owned();
     head.extend(CONSTANTS.iter().map(|(name, value)| format!("export const {name} = {value};\n")));
     let parts: Vec<_> =

@@ -3,7 +3,8 @@ import { isAbsolute } from 'node:path';
 import { type AddonSearch, loadFirst, platformNames } from '../addon-search.js';
 import { requireBuiltin, requireFrom } from './require.js';
 
-export { default as compileWasm } from '#wasm';
+export { default as compileBasicWasm } from '#wasm/basic';
+export { default as compileExtendedWasm } from '#wasm/extended';
 export { requestedEngine } from '../addon-search.js';
 
 /** The build puts this package's version here. */

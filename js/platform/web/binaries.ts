@@ -1,7 +1,8 @@
 // Browsers and edge runtimes have only the WebAssembly engine.
 import type { AddonSearch } from '../addon-search.js';
 
-export { default as compileWasm } from '#wasm';
+export { default as compileBasicWasm } from '#wasm/basic';
+export { default as compileExtendedWasm } from '#wasm/extended';
 
 export function requestedEngine(): undefined {}
 

@@ -10,10 +10,20 @@ use super::wire::Wire;
 /// Returns by how many bytes the object has grown.
 pub type Operation = fn(&mut Operands, &[&[u16]]) -> Result<i64>;
 
+/// As WebAssembly the engine is two modules, so that a bundle with no limiter, bulkhead or cache can leave
+/// out the larger one. The addon holds every class.
+#[derive(Clone, Copy)]
+pub enum WasmModule {
+    Basic,
+    Extended,
+}
+
 pub struct ClassEntry {
     pub operations: &'static [Operation],
     #[cfg(test)]
     pub schema: fn() -> ClassSchema,
+    #[cfg(test)]
+    pub module: WasmModule,
 }
 
 /// Implemented by `class!`.
@@ -209,6 +219,8 @@ macro_rules! class {
                         ];
                         ClassSchema { name: stringify!($class), docs: &[$($doc),*], operations }
                     },
+                    #[cfg(test)]
+                    module: $crate::engine::protocol::class::WasmModule::Basic,
                 };
 
                 #[cfg(test)]
