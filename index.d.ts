@@ -211,6 +211,249 @@ declare function drain(policy: AnyPolicy | {
  */
 declare function protect<TPolicy extends AnyPolicy, T extends ResultOf<TPolicy>, TArgs extends unknown[], This = unknown>(policy: TPolicy, fn: (this: This, context: ExecutionContext, ...args: TArgs) => Promise<T> | T, optionsFor?: NoInfer<(this: This, ...args: TArgs) => Awaitable<AbortSignal | ExecuteOptions | undefined>>): (this: This, ...args: TArgs) => Promise<T>;
 
+/** One thing that happened. Its enumerable fields are texts and numbers, with no key and no error's message. */
+interface ObservedEvent {
+  /** What happened, such as `'retry'` or `'circuit_open'`. */
+  readonly event: string;
+  /** The name of the logger's method that suits the event. */
+  readonly severity: "debug" | "info" | "warn" | "error";
+  /** The name of the policy, limiter or middleware. A `KeyedPolicy`'s member goes by that policy's name and its kind. */
+  readonly source: string;
+  /** The source's class, such as `'RetryPolicy'`. A policy of your own is a `'Policy'`. */
+  readonly kind: string;
+  readonly correlationId?: string;
+  /** The error's `name`, `code` and HTTP status, as far as it has them. */
+  readonly errorType?: string;
+  readonly errorCode?: string;
+  readonly errorStatus?: number;
+  /** At the end of a call. */
+  readonly durationMs?: number;
+  readonly attempts?: number;
+  /** On a rate limiter's refusal. `retryAfterMs` is left out if no wait would help. */
+  readonly limiterName?: string;
+  readonly limitName?: string;
+  readonly reason?: string;
+  readonly retryAfterMs?: number;
+  /** What may hold a secret. It is not enumerable, so a logger prints it only if you pass it on. */
+  readonly sensitive: {
+    readonly error: unknown;
+    /** A limiter's or a cache's key. */
+    readonly key: string | undefined;
+    /** The source's own name, which for a `KeyedPolicy`'s member often holds its key. */
+    readonly sourceName: string | undefined;
+  };
+  /** The figures of one kind of event, such as `retryDelayMs`. */
+  readonly [figure: string]: unknown;
+}
+
+/** Where limiters and breakers keep shared state. Within a scope, those with the same `name` share one state. */
+declare abstract class Scope {
+  /** Detaches from the state, which remains for other sharers. Whatever was made with this scope then fails. */
+  abstract close(): Promise<void>;
+}
+
+/** What a `RateLimiterPolicy` needs. It passes a `request` only for a call that has something to put in one. */
+interface IRateLimiterStrategy {
+  acquire(request?: PermitRequest): boolean | Promise<boolean>;
+  waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
+}
+
+interface PermitRequest {
+  /** Each key has the whole limit to itself. Calls with no key count together, as one further key. */
+  key?: string | undefined;
+  /** Default 1. A cost of 0 passes unless the key is paused or in debt; `peek` asks about a real cost. */
+  cost?: Cost | undefined;
+  /** A higher priority goes first, across sharers too. Default 0. */
+  priority?: number | undefined;
+  /** Within a priority, this thread's tenants take turns by cost. Calls with no tenant count together, as one more. */
+  tenant?: string | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+interface LeaseRequest extends PermitRequest {
+  /** Default true. */
+  wait?: boolean | undefined;
+  /** The longest wait. Default 0: no limit. */
+  timeoutMs?: number | undefined;
+}
+
+/** `Symbol.asyncDispose`, if the `lib` in use has it. */
+type AsyncDisposeKey = SymbolConstructor extends {
+  readonly asyncDispose: infer TKey extends symbol;
+} ? TKey : never;
+
+/** One call's slots and permits. `await using` releases it. */
+interface Lease extends Record<AsyncDisposeKey, () => Promise<void>> {
+  /**
+   * Frees the slots, and corrects this lease's own charge to `actualCost`. Only the first call counts. It rejects only
+   * for a bad `actualCost`, and frees the slots even then.
+   */
+  release(actualCost?: Cost): Promise<void>;
+  /** Aborts if the slots were lost, as after a partition from Redis that is longer than `leaseMs`. */
+  readonly signal: AbortSignal;
+}
+
+/** Times are whole milliseconds, rounded up. */
+interface RateLimitDecision {
+  readonly allowed: boolean;
+  readonly limit: number;
+  /** Whole permits left after this decision. */
+  readonly remaining: number;
+  /** How long until the same request would pass: 0 if it did, and `Infinity` for never. */
+  readonly retryAfterMs: number;
+  /** How long until the whole limit is available again. */
+  readonly resetMs: number;
+  /**
+   * Only on a refusal, and not enumerable: a limit is spent, the key is paused, others wait for the permits or the queue
+   * is full, or there is no room for a new key.
+   */
+  readonly reason?: "limit" | "paused" | "queue" | "tooManyKeys";
+}
+
+/** The decision of the tightest limit. */
+interface CombinedDecision extends RateLimitDecision {
+  /** Each limit's own decision, in which `allowed` says whether that limit had room. */
+  readonly limits: Readonly<Record<string, RateLimitDecision>>;
+}
+
+/** The options of every limiter, beside its algorithm's own. */
+interface LimiterOptions {
+  /** Required with `scope`. */
+  name?: string | undefined;
+  /** Shares the limit with every limiter of the same `name` in that scope. */
+  scope?: Scope | undefined;
+  /**
+   * The most keys tracked at once; a further key is refused. A key is tracked until its whole limit is available again.
+   * Default 1,000,000.
+   */
+  maxKeys?: number | undefined;
+  /** Callers that may wait in this thread at once. Default: no limit. */
+  maxQueue?: number | undefined;
+  /** On a Redis cluster, spreads the keys over this many slots. From 1, the default, to 1024. Sharers must agree. */
+  shards?: number | undefined;
+  /** The share of each rate that is kept for priorities above 0, from 0 to 1. Default 0. */
+  reservedShare?: number | undefined;
+  /** With a concurrency limit on Redis, how soon the slots of a holder that has died return. Default 10,000. */
+  leaseMs?: number | undefined;
+}
+
+interface TokenBucketSettings {
+  capacity: number;
+  /** Tokens added after each whole interval. */
+  refillRate: number;
+  /** Default 1000. */
+  refillIntervalMs?: number | undefined;
+  /** Default `capacity`. */
+  initialTokens?: number | undefined;
+}
+
+interface GcraSettings {
+  /** Permits in each period, which return one by one. */
+  limit: number;
+  periodMs: number;
+  /** Permits that can be saved up. Default 1, which spaces calls evenly. */
+  burst?: number | undefined;
+}
+
+interface WindowSettings {
+  limit: number;
+  windowMs: number;
+}
+
+interface ConcurrencySettings {
+  /** Slots that can be held at once. */
+  limit: number;
+}
+
+interface SegmentSettings {
+  /**
+   * Only for a sliding window. A permit returns late by at most one segment, so a saturated limiter delivers 91% of its
+   * limit with the default of 10, and 99% with 100. From 1 to 1000. Sharers must agree, and `configure` cannot change it.
+   */
+  segments?: number | undefined;
+}
+
+/** One limit of a `CombinedLimiter`. */
+type LimitSettings = ({
+  algorithm: "tokenBucket";
+} & TokenBucketSettings) | ({
+
+  algorithm: "gcra";
+} & GcraSettings) | ({
+
+  algorithm: "fixedWindow" | "slidingWindow";
+} & WindowSettings & SegmentSettings) | ({
+
+  algorithm: "concurrency";
+} & ConcurrencySettings);
+
+interface TokenBucketOptions extends TokenBucketSettings, LimiterOptions {
+}
+
+interface GcraLimiterOptions extends GcraSettings, LimiterOptions {
+}
+
+interface WindowLimiterOptions extends WindowSettings, LimiterOptions {
+}
+
+interface ConcurrencyLimiterOptions extends ConcurrencySettings, LimiterOptions {
+}
+
+interface CombinedLimiterOptions extends LimiterOptions {
+  /** From 1 to 8 limits, by name. */
+  limits: Record<string, LimitSettings>;
+}
+
+/** What the built-in limiters have in common. */
+declare abstract class Limiter<TSettings = never, TDecision extends RateLimitDecision = RateLimitDecision> implements IRateLimiterStrategy {
+  #private;
+  /** Spends a permit if there is one and nobody waits for it. It throws with a `RedisScope`: use `takeAsync`. */
+  acquire(request?: PermitRequest): boolean;
+  /** Like `acquire`, but returns the whole decision. It throws with a `RedisScope`: use `takeAsync`. */
+  take(request?: PermitRequest): TDecision;
+  /** Like `take`, but asynchronous, so it works in every scope. */
+  takeAsync(request?: PermitRequest): Promise<TDecision>;
+  /** Says whether the request would pass now, and spends nothing. `remaining` is what is left without it. */
+  peek(request?: PermitRequest): Promise<TDecision>;
+  /**
+   * Waits for a permit, by priority and then in order of arrival. It resolves false as soon as one cannot come within
+   * `timeoutMs` (0 means no limit), or if the queue is full. An abort rejects with its reason, and spends nothing unless
+   * Redis had already been asked.
+   */
+  waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
+  /**
+   * Gets a call's slots and permits, all at once, to hold until the lease is released. It waits as `waitForPermit` does,
+   * unless `wait` is false. A refusal rejects with a `RateLimitRejectedError`.
+   */
+  lease(request?: LeaseRequest): Promise<Lease>;
+  /** Corrects a cost afterwards: spends more, even into debt, or refunds a negative one. A limit left out gets 0. */
+  adjust(cost: Cost, key?: string): Promise<void>;
+  /**
+   * Refuses every sharer's calls for `ms`, as after a 429: for one key, or for all keys if none is given. It never
+   * shortens a pause.
+   */
+  pause(ms: number, key?: string): Promise<void>;
+  /** Forgets what was spent and any pause: for one key, or for all keys if none is given. Slots stay held. */
+  reset(key?: string): Promise<void>;
+  /** Changes the settings given, for every sharer that was constructed with the same ones as this limiter. */
+  configure(settings: TSettings): Promise<void>;
+}
+
+/** A policy of any result type. */
+type ObservedPolicy = Omit<IPolicy, "execute">;
+
+/** A policy or a pipeline, what `createFetch` returns, a limiter, a scope, or a middleware of `polly-native/http`. */
+type Observable = ObservedPolicy | {
+  readonly policy: ObservedPolicy;
+} | Limiter | Scope | ((request: never, second: never, next: never) => unknown);
+
+/**
+ * Gives `listener` everything that happens in a policy or a pipeline, a limiter, a scope, a `createFetch` function or a
+ * middleware, as events that are ready to log. A listener that throws or rejects is ignored. Returns the function that
+ * stops the events.
+ */
+declare function observe(target: Observable, listener: (event: ObservedEvent) => unknown): () => void;
+
 /** What the built-in policies have in common. */
 declare abstract class BasePolicy<TResult = unknown> implements Policy<TResult> {
   readonly name: string;
@@ -235,12 +478,6 @@ interface AdaptiveThrottlePolicyOptions<TResult = unknown> extends PolicyOptions
 declare class AdaptiveThrottlePolicy<TResult = unknown> extends BasePolicy<TResult> {
   #private;
   constructor(options?: AdaptiveThrottlePolicyOptions<TResult>);
-}
-
-/** Where limiters and breakers keep shared state. Within a scope, those with the same `name` share one state. */
-declare abstract class Scope {
-  /** Detaches from the state, which remains for other sharers. Whatever was made with this scope then fails. */
-  abstract close(): Promise<void>;
 }
 
 interface BulkheadPolicyOptions extends PolicyOptions {
@@ -735,193 +972,6 @@ declare function pipeline<TResult = unknown>(...policies: (IPolicy<TResult> | Sk
 /** Composes policies of different result types. The pipeline takes the results that all of them do. */
 declare function pipeline<TPolicies extends (AnyPolicy | Skipped)[]>(...policies: TPolicies): Policy<ResultOf<TPolicies[number]>>;
 
-/** What a `RateLimiterPolicy` needs. It passes a `request` only for a call that has something to put in one. */
-interface IRateLimiterStrategy {
-  acquire(request?: PermitRequest): boolean | Promise<boolean>;
-  waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
-}
-
-interface PermitRequest {
-  /** Each key has the whole limit to itself. Calls with no key count together, as one further key. */
-  key?: string | undefined;
-  /** Default 1. A cost of 0 passes unless the key is paused or in debt; `peek` asks about a real cost. */
-  cost?: Cost | undefined;
-  /** A higher priority goes first, across sharers too. Default 0. */
-  priority?: number | undefined;
-  /** Within a priority, this thread's tenants take turns by cost. Calls with no tenant count together, as one more. */
-  tenant?: string | undefined;
-  signal?: AbortSignal | undefined;
-}
-
-interface LeaseRequest extends PermitRequest {
-  /** Default true. */
-  wait?: boolean | undefined;
-  /** The longest wait. Default 0: no limit. */
-  timeoutMs?: number | undefined;
-}
-
-/** `Symbol.asyncDispose`, if the `lib` in use has it. */
-type AsyncDisposeKey = SymbolConstructor extends {
-  readonly asyncDispose: infer TKey extends symbol;
-} ? TKey : never;
-
-/** One call's slots and permits. `await using` releases it. */
-interface Lease extends Record<AsyncDisposeKey, () => Promise<void>> {
-  /**
-   * Frees the slots, and corrects this lease's own charge to `actualCost`. Only the first call counts. It rejects only
-   * for a bad `actualCost`, and frees the slots even then.
-   */
-  release(actualCost?: Cost): Promise<void>;
-  /** Aborts if the slots were lost, as after a partition from Redis that is longer than `leaseMs`. */
-  readonly signal: AbortSignal;
-}
-
-/** Times are whole milliseconds, rounded up. */
-interface RateLimitDecision {
-  readonly allowed: boolean;
-  readonly limit: number;
-  /** Whole permits left after this decision. */
-  readonly remaining: number;
-  /** How long until the same request would pass: 0 if it did, and `Infinity` for never. */
-  readonly retryAfterMs: number;
-  /** How long until the whole limit is available again. */
-  readonly resetMs: number;
-  /**
-   * Only on a refusal, and not enumerable: a limit is spent, the key is paused, others wait for the permits or the queue
-   * is full, or there is no room for a new key.
-   */
-  readonly reason?: "limit" | "paused" | "queue" | "tooManyKeys";
-}
-
-/** The decision of the tightest limit. */
-interface CombinedDecision extends RateLimitDecision {
-  /** Each limit's own decision, in which `allowed` says whether that limit had room. */
-  readonly limits: Readonly<Record<string, RateLimitDecision>>;
-}
-
-/** The options of every limiter, beside its algorithm's own. */
-interface LimiterOptions {
-  /** Required with `scope`. */
-  name?: string | undefined;
-  /** Shares the limit with every limiter of the same `name` in that scope. */
-  scope?: Scope | undefined;
-  /**
-   * The most keys tracked at once; a further key is refused. A key is tracked until its whole limit is available again.
-   * Default 1,000,000.
-   */
-  maxKeys?: number | undefined;
-  /** Callers that may wait in this thread at once. Default: no limit. */
-  maxQueue?: number | undefined;
-  /** On a Redis cluster, spreads the keys over this many slots. From 1, the default, to 1024. Sharers must agree. */
-  shards?: number | undefined;
-  /** The share of each rate that is kept for priorities above 0, from 0 to 1. Default 0. */
-  reservedShare?: number | undefined;
-  /** With a concurrency limit on Redis, how soon the slots of a holder that has died return. Default 10,000. */
-  leaseMs?: number | undefined;
-}
-
-interface TokenBucketSettings {
-  capacity: number;
-  /** Tokens added after each whole interval. */
-  refillRate: number;
-  /** Default 1000. */
-  refillIntervalMs?: number | undefined;
-  /** Default `capacity`. */
-  initialTokens?: number | undefined;
-}
-
-interface GcraSettings {
-  /** Permits in each period, which return one by one. */
-  limit: number;
-  periodMs: number;
-  /** Permits that can be saved up. Default 1, which spaces calls evenly. */
-  burst?: number | undefined;
-}
-
-interface WindowSettings {
-  limit: number;
-  windowMs: number;
-}
-
-interface ConcurrencySettings {
-  /** Slots that can be held at once. */
-  limit: number;
-}
-
-interface SegmentSettings {
-  /**
-   * Only for a sliding window. A permit returns late by at most one segment, so a saturated limiter delivers 91% of its
-   * limit with the default of 10, and 99% with 100. From 1 to 1000. Sharers must agree, and `configure` cannot change it.
-   */
-  segments?: number | undefined;
-}
-
-/** One limit of a `CombinedLimiter`. */
-type LimitSettings = ({
-  algorithm: "tokenBucket";
-} & TokenBucketSettings) | ({
-
-  algorithm: "gcra";
-} & GcraSettings) | ({
-
-  algorithm: "fixedWindow" | "slidingWindow";
-} & WindowSettings & SegmentSettings) | ({
-
-  algorithm: "concurrency";
-} & ConcurrencySettings);
-
-interface TokenBucketOptions extends TokenBucketSettings, LimiterOptions {
-}
-
-interface GcraLimiterOptions extends GcraSettings, LimiterOptions {
-}
-
-interface WindowLimiterOptions extends WindowSettings, LimiterOptions {
-}
-
-interface ConcurrencyLimiterOptions extends ConcurrencySettings, LimiterOptions {
-}
-
-interface CombinedLimiterOptions extends LimiterOptions {
-  /** From 1 to 8 limits, by name. */
-  limits: Record<string, LimitSettings>;
-}
-
-/** What the built-in limiters have in common. */
-declare abstract class Limiter<TSettings = never, TDecision extends RateLimitDecision = RateLimitDecision> implements IRateLimiterStrategy {
-  #private;
-  /** Spends a permit if there is one and nobody waits for it. It throws with a `RedisScope`: use `takeAsync`. */
-  acquire(request?: PermitRequest): boolean;
-  /** Like `acquire`, but returns the whole decision. It throws with a `RedisScope`: use `takeAsync`. */
-  take(request?: PermitRequest): TDecision;
-  /** Like `take`, but asynchronous, so it works in every scope. */
-  takeAsync(request?: PermitRequest): Promise<TDecision>;
-  /** Says whether the request would pass now, and spends nothing. `remaining` is what is left without it. */
-  peek(request?: PermitRequest): Promise<TDecision>;
-  /**
-   * Waits for a permit, by priority and then in order of arrival. It resolves false as soon as one cannot come within
-   * `timeoutMs` (0 means no limit), or if the queue is full. An abort rejects with its reason, and spends nothing unless
-   * Redis had already been asked.
-   */
-  waitForPermit(timeoutMs?: number, request?: PermitRequest): Promise<boolean>;
-  /**
-   * Gets a call's slots and permits, all at once, to hold until the lease is released. It waits as `waitForPermit` does,
-   * unless `wait` is false. A refusal rejects with a `RateLimitRejectedError`.
-   */
-  lease(request?: LeaseRequest): Promise<Lease>;
-  /** Corrects a cost afterwards: spends more, even into debt, or refunds a negative one. A limit left out gets 0. */
-  adjust(cost: Cost, key?: string): Promise<void>;
-  /**
-   * Refuses every sharer's calls for `ms`, as after a 429: for one key, or for all keys if none is given. It never
-   * shortens a pause.
-   */
-  pause(ms: number, key?: string): Promise<void>;
-  /** Forgets what was spent and any pause: for one key, or for all keys if none is given. Slots stay held. */
-  reset(key?: string): Promise<void>;
-  /** Changes the settings given, for every sharer that was constructed with the same ones as this limiter. */
-  configure(settings: TSettings): Promise<void>;
-}
-
 interface RateLimiterPolicyOptions extends PolicyOptions {
   strategy: IRateLimiterStrategy;
   /** Waits for a permit, instead of rejecting at once. */
@@ -1103,7 +1153,7 @@ declare class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
 interface ScopeEntry {
   readonly name: string;
-  /** `'circuitBreaker'`, or a limiter's algorithm. */
+  /** `'circuitBreaker'`, `'retryBudget'`, or a limiter's algorithm. */
   readonly kind: string;
 }
 
@@ -1229,6 +1279,77 @@ declare class RedisScope extends Scope {
   close(): Promise<void>;
 }
 
+/** Settings that replace those of every sharer, whatever it was constructed with. */
+interface Override {
+  /** As `configure` takes them. */
+  readonly settings: Record<string, unknown>;
+  /** `undefined` if it lasts until it is cleared. */
+  readonly remainingMs: number | undefined;
+}
+
+/** One name in a scope, as it is now. */
+interface StatusEntry {
+  readonly name: string;
+  /** As `list()` has it. */
+  readonly kind: string;
+  /** As last constructed, under the options' own names. `undefined` if only release 0.1 has written the name. */
+  readonly settings: Record<string, unknown> | undefined;
+  /** The override for all keys. */
+  readonly override: Override | undefined;
+  readonly keyOverrides: (Override & {
+    readonly key: string;
+  })[];
+  /** A circuit's state. A limiter is `'active'` or `'paused'`. State that cannot be read is `'unknown'`. */
+  readonly state: "closed" | "open" | "halfOpen" | "isolated" | "active" | "paused" | "unknown";
+  /** What is left of the break or the pause. */
+  readonly remainingMs: number | undefined;
+  /** The limits in force. Empty for a breaker, and where `settings` is unknown. */
+  readonly limits: {
+    /** Set in a `CombinedLimiter`. */
+    readonly name: string | undefined;
+    readonly algorithm: string;
+    readonly limit: number;
+    readonly periodMs: number | undefined;
+    /** The most that a key can have at once: a bucket's `capacity`, GCRA's `burst`, and otherwise `limit`. */
+    readonly capacity: number;
+    /** How much of `capacity` the fullest key has spent, or the slots that it holds. */
+    readonly used: number;
+  }[];
+  /** How many keys have something spent, held or paused. `undefined` where they were not counted. */
+  readonly keys: number | undefined;
+  /** The paused keys whose text is known. */
+  readonly pausedKeys: {
+    readonly key: string;
+    readonly remainingMs: number;
+  }[];
+  /** With `trackKeys`, the most refused keys of the last five to ten minutes, summed over the sharers. */
+  readonly refusedKeys: {
+    readonly key: string;
+    readonly refusals: number;
+  }[];
+}
+
+/** Changes one name for all its sharers. A method that the name's kind does not have rejects with a `TypeError`. */
+interface Control {
+  readonly name: string;
+  readonly kind: string;
+  /** With a key, `state`, `remainingMs` and `limits` are that key's. */
+  status(key?: string): Promise<StatusEntry>;
+  /** Makes a circuit refuse every call until `reset()`. */
+  isolate(): Promise<void>;
+  /** Closes a circuit. For a limiter, forgets what was spent and any pause: for one key, or for all. */
+  reset(key?: string): Promise<void>;
+  /** Makes a limiter refuse calls for `ms`: for one key, or for all. It never shortens a pause. */
+  pause(ms: number, key?: string): Promise<void>;
+  /** Replaces some of a limiter's settings: for one key or for all, and for `ttlMs` or until it is cleared. */
+  override(settings: Record<string, unknown>, options?: {
+    key?: string | undefined;
+    ttlMs?: number | undefined;
+  }): Promise<void>;
+  /** With no key, it clears only the override for all keys. */
+  clearOverride(key?: string): Promise<void>;
+}
+
 export {
   AdaptiveThrottlePolicy,
   type AdaptiveThrottlePolicyOptions,
@@ -1259,6 +1380,7 @@ export {
   type ConcurrencyLimiterOptions,
   ConstantBackoff,
   type ConstantBackoffOptions,
+  type Control,
   type Cost,
   CustomBackoff,
   type DrainOptions,
@@ -1304,6 +1426,8 @@ export {
   MemoryCacheProvider,
   type MemoryCacheProviderOptions,
   MemoryStateStore,
+  type ObservedEvent,
+  type Override,
   type PermitRequest,
   type Policy,
   PolicyError,
@@ -1337,6 +1461,7 @@ export {
   type ScopeUnavailableEventArgs,
   SlidingWindowLimiter,
   type StandardPipelineOptions,
+  type StatusEntry,
   type StreamOptions,
   type SuccessEventArgs,
   TimeoutError,
@@ -1350,6 +1475,7 @@ export {
   createExecutionContext,
   drain,
   engine,
+  observe,
   pipeline,
   protect,
   standardPipeline,

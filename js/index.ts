@@ -24,6 +24,8 @@ export type {
   PolicyOptions,
   SuccessEventArgs,
 } from './execution/types.js';
+export { observe } from './observation/observe.js';
+export type { ObservedEvent } from './observation/observed-event.js';
 export { AdaptiveThrottlePolicy, type AdaptiveThrottlePolicyOptions } from './policies/adaptive-throttle/policy.js';
 export type { BulkheadPolicyOptions } from './policies/bulkhead/options.js';
 export {

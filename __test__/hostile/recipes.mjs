@@ -105,6 +105,7 @@ export function createRecipes({ pick, place }) {
     ],
     drain: () => [retry(), { timeoutMs: 5 }],
     protect: () => [retry(), yes],
+    observe: () => [retry(), yes],
     stream: () => [retry(), () => [1], { idleMs: 5, timeoutMs: 20 }],
     createExecutionContext: () => [{ signal: signal(), correlationId: 'id', attemptNumber: 1, operationKey: 'key' }],
     ConstantBackoff: () => [{ delay: 1 }],

@@ -93,6 +93,8 @@ test('undoing silences present, dropped and future members', async () => {
   undo();
   for (const host of ['present', 'future']) await call(policy, host);
   await made[0].isolate();
+  const finalSamples = (await collect()).all.flatMap(({ dataPoints }) => dataPoints.map(({ value }) => value));
+  expect(new Set(finalSamples)).toEqual(new Set([0, Number.NaN]));
   expect((await collect()).all).toEqual([]);
 });
 

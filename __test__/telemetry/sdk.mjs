@@ -45,6 +45,8 @@ export function startTracing() {
   const exporter = new InMemorySpanExporter();
   const provider = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
   return {
+    tracerProvider: provider,
+    finished: () => exporter.getFinishedSpans(),
     inSpan: (name, work) =>
       provider.getTracer('test').startActiveSpan(name, (span) => work().finally(() => span.end())),
     eventsOf: (name) => exporter.getFinishedSpans().find((span) => span.name === name).events,

@@ -1,5 +1,6 @@
-// How policies, limiters and scopes describe themselves, so that telemetry and health reports need not know their
+// How policies, limiters and scopes describe themselves, so that observers and health reports need not know their
 // classes. A description is built on request: constructing an object and running a call never build one.
+import type { RateLimitRejectedError } from './errors.js';
 import type { PolicyEvent } from './events.js';
 import { unproxied } from './proxies.js';
 import { DESCRIBE } from './symbols.js';
@@ -11,7 +12,11 @@ export interface Description {
    * A `'pipeline'` only joins its parts, and does nothing of its own. A `'keyed'` policy has one part for each key, and
    * a call goes through only one of them.
    */
-  readonly role: 'policy' | 'pipeline' | 'keyed' | 'limiter' | 'scope';
+  readonly role: 'policy' | 'pipeline' | 'keyed' | 'limiter' | 'scope' | 'middleware';
+  /** For an object that has no `name` of its own. */
+  readonly name?: string;
+  /** The policy in which a middleware runs its requests. It is among the parts too. */
+  readonly policy?: object | undefined;
   /** Set if one result of the operation may be given to several callers. */
   readonly reusesResults?: boolean;
   /** The policies, limiters and scopes that the object uses directly, as they are now. */
@@ -34,7 +39,15 @@ export interface ReportedEvent {
   readonly error?: unknown;
   /** Values that vary freely, and so go on a span but never on a metric. */
   readonly details?: Attributes;
+  readonly correlationId?: string | undefined;
+  /** A limiter's or a cache's key, which may be a secret. */
+  readonly key?: string | undefined;
+  /** Set if the event is a rate limiter's refusal. */
+  readonly refusal?: LimiterRefusal;
 }
+
+/** Why a call got no permit, in the fields of its error. */
+export type LimiterRefusal = Pick<RateLimitRejectedError, 'retryAfterMs' | 'reason' | 'limiterName' | 'limitName'>;
 
 /** A quantity that is read when a collector asks. Gauges of one name must have the same unit and description. */
 export interface Gauge {
@@ -80,9 +93,13 @@ export function partsOf(object: object): Iterable<object> {
   return describe(object).parts?.() ?? [];
 }
 
-/** Presents one of an object's public events as a `ReportedEvent`. */
+/** Presents one of an object's public events as a `ReportedEvent`, with its `correlationId` and `key` if it has them. */
 export function reportAs<T>(event: PolicyEvent<T>, convert: (args: T) => ReportedEvent): PolicyEvent<ReportedEvent> {
-  return (listener) => event((args) => listener(convert(args)));
+  return (listener) =>
+    event((args) => {
+      const { correlationId, key } = args as Partial<ReportedEvent>;
+      listener({ correlationId, key, ...convert(args) });
+    });
 }
 
 /** A gauge with a single series. */

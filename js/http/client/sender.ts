@@ -2,7 +2,7 @@
 import { callQuietly, toError } from '../../common/callbacks.js';
 import { TimeoutError } from '../../common/errors.js';
 import { release } from '../../common/responses.js';
-import { startTimer, stopTimer } from '../../common/timers.js';
+import { startBackgroundTimer, stopTimer } from '../../common/timers.js';
 import { isTransientStatus } from '../../common/transient.js';
 import type { Cancellation } from '../../execution/cancellation.js';
 import type { Execution } from '../../execution/execution.js';
@@ -121,9 +121,8 @@ export class Sender implements Judge<Response> {
     const startedAt = Date.now();
     const abort = (): void =>
       cancellation.abort(new TimeoutError(`${name}.body`, bodyTimeoutMs, Date.now() - startedAt));
-    const timer = startTimer(abort, bodyTimeoutMs);
     // A body that nobody reads never ends, and must not hold the process.
-    (timer as Partial<NodeJS.Timeout>).unref?.();
+    const timer = startBackgroundTimer(abort, bodyTimeoutMs);
     whenFinished(body, () => stopTimer(timer));
   }
 }

@@ -4,7 +4,8 @@ import { STATUS_CODES } from 'node:http';
 import { isPromise, whenAnswered } from '../../common/callbacks.js';
 import { PolicyError, RateLimitRejectedError, ScopeError } from '../../common/errors.js';
 import { warnOfMisspellings } from '../../common/misspellings.js';
-import { HAS_SLOTS, IS_SYNCHRONOUS, TAKE_LEASE } from '../../common/symbols.js';
+import { recordSettings } from '../../common/settings.js';
+import { DESCRIBE, HAS_SLOTS, IS_SYNCHRONOUS, TAKE_LEASE } from '../../common/symbols.js';
 import {
   AT_LEAST_ZERO,
   FINITE,
@@ -26,7 +27,8 @@ import { addressKey, forwardedAddress } from './address.js';
 import type { Exchange } from './exchange.js';
 import { RateLimitFields, toSeconds } from './fields.js';
 import { MIDDLEWARE_OPTIONS, type MiddlewareOptions } from './options.js';
-import { awaitHandler, enterRoute } from './route.js';
+import { MiddlewareReporter } from './reporter.js';
+import { enterRoute, freeAfterWork } from './route.js';
 
 export interface Refusal {
   readonly status: 429 | 503;
@@ -78,6 +80,7 @@ export class AdmissionControl<TRequest> {
   readonly #trustedProxies: number;
   readonly #ipv6Prefix: number;
   readonly #holdAfterDisconnectMs: number;
+  readonly #reporter: MiddlewareReporter;
 
   constructor(options: MiddlewareOptions<TRequest>) {
     const given = readOptions(options);
@@ -95,6 +98,13 @@ export class AdmissionControl<TRequest> {
     this.#trustedProxies = readNumber('trustedProxies', given.trustedProxies, wholeUpTo(100), 0);
     this.#ipv6Prefix = readNumber('ipv6Prefix', given.ipv6Prefix, wholeUpTo(128), 56);
     this.#holdAfterDisconnectMs = readNumber('holdAfterDisconnectMs', given.holdAfterDisconnectMs, AT_LEAST_ZERO, 0);
+    this.#reporter = new MiddlewareReporter(typeof limiter === 'function' ? undefined : limiter, this.#policy);
+  }
+
+  /** Gives a framework's function this control's description, so that it can be observed, and its settings as JSON. */
+  attachTo<T extends object>(middleware: T, options: MiddlewareOptions<TRequest>): T {
+    recordSettings(middleware, options);
+    return Object.defineProperty(middleware, DESCRIBE, { value: () => this.#reporter.describe() });
   }
 
   /** With only a limiter in memory, it answers synchronously. It never throws: a failure is a rejected promise. */
@@ -128,29 +138,28 @@ export class AdmissionControl<TRequest> {
   }
 
   #take(limiter: Limiter, permit: PermitRequest, visit: Visit<TRequest>): Pending {
+    this.#reporter.chose(limiter);
     if (limiter[HAS_SLOTS]) return this.#lease(limiter, permit, visit);
-    if (limiter[IS_SYNCHRONOUS]) return this.#conclude(limiter, limiter.take(permit), visit);
-    return limiter.takeAsync(permit).then((decision) => this.#conclude(limiter, decision, visit));
+    if (limiter[IS_SYNCHRONOUS]) return this.#conclude(limiter, permit, limiter.take(permit), visit);
+    return limiter.takeAsync(permit).then((decision) => this.#conclude(limiter, permit, decision, visit));
   }
 
   /** Holds the slots until the response has ended. */
   async #lease(limiter: Limiter, permit: PermitRequest, visit: Visit<TRequest>): Promise<Admission> {
     const { decision, lease } = await limiter[TAKE_LEASE](permit);
-    if (lease === undefined) return this.#conclude(limiter, decision, visit);
+    if (lease === undefined) return this.#conclude(limiter, permit, decision, visit);
     let [isOver, hasStarted] = [false, false];
     visit.exchange.whenOver((status) => {
       isOver = true;
-      const release = (): void => void lease.release();
-      const isStillHandled = status === undefined && hasStarted && this.#holdAfterDisconnectMs > 0;
-      if (isStillHandled) awaitHandler(visit.exchange, this.#holdAfterDisconnectMs, release);
-      else release();
+      freeAfterWork(visit.exchange, { status, hasStarted }, this.#holdAfterDisconnectMs, () => void lease.release());
     });
-    const admission = isOver ? 'gone' : await this.#conclude(limiter, decision, visit);
+    const admission = isOver ? 'gone' : await this.#conclude(limiter, permit, decision, visit);
     hasStarted = admission === undefined;
     return admission;
   }
 
-  #conclude(limiter: Limiter, decision: RateLimitDecision, visit: Visit<TRequest>): Pending {
+  #conclude(limiter: Limiter, { key }: PermitRequest, decision: RateLimitDecision, visit: Visit<TRequest>): Pending {
+    this.#reporter.decided(limiter, key, decision);
     this.#fieldsOf(limiter)?.append(decision, visit.exchange);
     return decision.allowed ? this.#enter(visit) : this.#refusal(visit.request, 429, decision.retryAfterMs);
   }

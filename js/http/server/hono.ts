@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isPromise, toError } from '../../common/callbacks.js';
-import { recordSettings } from '../../common/settings.js';
 import { AdmissionControl } from './admission.js';
 import type { Exchange } from './exchange.js';
 import { NodeExchange } from './node-exchange.js';
 import type { MiddlewareOptions } from './options.js';
+import { startRoute } from './route.js';
 
 /** What nginx logs for a client that left. Hono wants a response even then. */
 const CLIENT_CLOSED_REQUEST = 499;
@@ -115,7 +115,7 @@ export function createHonoMiddleware<TContext extends HonoContextLike = HonoCont
     try {
       const pending = control.admit(context, exchange);
       const admission = isPromise(pending) ? await pending : pending;
-      if (admission === undefined) await next();
+      if (admission === undefined) await startRoute(exchange, next);
       else if (admission === 'gone') answer(new Response(null, { status: CLIENT_CLOSED_REQUEST }));
       else {
         for (const [name, value] of Object.entries(admission.fields)) context.header(name, value);
@@ -132,6 +132,5 @@ export function createHonoMiddleware<TContext extends HonoContextLike = HonoCont
     // The fields are set last, since a handler that returns its own `Response` drops those set before.
     for (const [name, value] of exchange.fields) context.header(name, value, { append: true });
   };
-  recordSettings(middleware, options);
-  return middleware;
+  return control.attachTo(middleware, options);
 }

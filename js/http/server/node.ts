@@ -1,10 +1,10 @@
 // The adapters of the frameworks that hand over Node's own request and response.
 import { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import { isPromise, toError } from '../../common/callbacks.js';
-import { recordSettings } from '../../common/settings.js';
 import { type Admission, AdmissionControl, type Refusal } from './admission.js';
 import { NodeExchange } from './node-exchange.js';
 import type { MiddlewareOptions } from './options.js';
+import { startRoute } from './route.js';
 
 interface FastifyRequestLike {
   readonly raw: object;
@@ -42,8 +42,9 @@ export function createMiddleware<TRequest extends IncomingMessage = IncomingMess
 ): (request: TRequest, response: ServerResponse, next: (error?: Error) => void) => void {
   const control = new AdmissionControl(options);
   const middleware = (request: TRequest, response: ServerResponse, next: (error?: Error) => void): void => {
+    const exchange = new NodeExchange(request, response);
     const act = (admission: Admission): void => {
-      if (admission === undefined) next();
+      if (admission === undefined) startRoute(exchange, next);
       else if (admission !== 'gone') send(response, admission.status, admission.fields, admission.body);
     };
     const fail = (thrown: unknown): void => {
@@ -56,12 +57,11 @@ export function createMiddleware<TRequest extends IncomingMessage = IncomingMess
         send(response, 500, {}, STATUS_CODES[500]);
       }
     };
-    const admission = control.admit(request, new NodeExchange(request, response));
+    const admission = control.admit(request, exchange);
     if (isPromise(admission)) admission.then(act, fail);
     else act(admission);
   };
-  recordSettings(middleware, options);
-  return middleware;
+  return control.attachTo(middleware, options);
 }
 
 /** A hook for Fastify's `onRequest`, or for a later stage such as `preHandler`. */
@@ -71,16 +71,16 @@ export function createFastifyHook<TRequest extends { readonly raw: object } = Fa
   const control = new AdmissionControl(options);
   const hook = (request: TRequest, reply: FastifyReplyLike, done: (error?: Error) => void): void => {
     const response = reply.raw as ServerResponse;
+    const exchange = new NodeExchange(request.raw as IncomingMessage, response);
     const act = (admission: Admission): void => {
-      if (admission === undefined) done();
+      if (admission === undefined) startRoute(exchange, done);
       else if (admission !== 'gone' && !response.headersSent) {
         (reply as Reply).code(admission.status).headers(admission.fields).send(admission.body);
       }
     };
-    const admission = control.admit(request, new NodeExchange(request.raw as IncomingMessage, response));
+    const admission = control.admit(request, exchange);
     if (isPromise(admission)) admission.then(act, (thrown) => done(toError(thrown)));
     else act(admission);
   };
-  recordSettings(hook, options);
-  return hook;
+  return control.attachTo(hook, options);
 }

@@ -1,11 +1,14 @@
 // Runs the rest of an exchange as a policy's operation.
+import { AsyncResource } from 'node:async_hooks';
 import { ignore } from '../../common/callbacks.js';
+import { unproxied } from '../../common/proxies.js';
 import { NOT_A_FAILURE } from '../../common/symbols.js';
-import { startTimer, stopTimer } from '../../common/timers.js';
+import { startBackgroundTimer, stopTimer } from '../../common/timers.js';
 import { runLayer } from '../../execution/base-policy.js';
 import { Cancellation } from '../../execution/cancellation.js';
 import { Execution } from '../../execution/execution.js';
 import type { IPolicy } from '../../execution/types.js';
+import { isIntercepted } from '../../observation/interception.js';
 import type { Exchange } from './exchange.js';
 
 /** `'skipped'` if the policy ended without starting the route, as a fallback can. */
@@ -15,14 +18,31 @@ function disconnection(): Error {
   return Object.assign(new DOMException('The client disconnected', 'AbortError'), { [NOT_A_FAILURE]: true });
 }
 
-/** A handler may never answer a client that has left, so the wait has a limit. */
-export function awaitHandler(exchange: Exchange, limitMs: number, done: () => void): void {
-  const timer = startTimer(done, limitMs);
-  (timer as Partial<NodeJS.Timeout> | undefined)?.unref?.();
+/**
+ * Call it when an exchange is over, to have `free` called, perhaps more than once, when the request's work has ended. A
+ * route that is still running for a client that has left works on until its handler answers. A handler may never
+ * answer such a client, so that wait is limited to `holdAfterDisconnectMs`.
+ */
+export function freeAfterWork(
+  exchange: Exchange,
+  { status, hasStarted }: { status: number | undefined; hasStarted: boolean },
+  holdAfterDisconnectMs: number,
+  free: () => void,
+): void {
+  if (status !== undefined || !hasStarted || holdAfterDisconnectMs === 0) {
+    free();
+    return;
+  }
+  const timer = startBackgroundTimer(free, holdAfterDisconnectMs);
   exchange.whenAnswered(() => {
     stopTimer(timer);
-    done();
+    free();
   });
+}
+
+/** Calls a framework's `next`. If the policy has spans, the route runs inside the span of its attempt. */
+export function startRoute<T>({ routeContext }: Exchange, next: () => T): T {
+  return routeContext === undefined ? next() : routeContext.runInAsyncScope(next);
 }
 
 /**
@@ -45,9 +65,7 @@ export function enterRoute(
     });
     const ended = new Promise<void>((resolve, reject) => {
       exchange.whenOver((status) => {
-        const isStillHandled = status === undefined && hasStarted && holdAfterDisconnectMs > 0;
-        if (isStillHandled) awaitHandler(exchange, holdAfterDisconnectMs, endWork);
-        else endWork(status);
+        freeAfterWork(exchange, { status, hasStarted }, holdAfterDisconnectMs, () => endWork(status));
         if (status === undefined) {
           enter('gone');
           cancellation.abort(disconnection());
@@ -60,6 +78,7 @@ export function enterRoute(
     if (cancellation.aborted) return;
     const start = (): Promise<void> => {
       hasStarted = true;
+      if (isIntercepted(unproxied(policy))) exchange.routeContext ??= new AsyncResource('polly-native');
       enter('started');
       return ended;
     };

@@ -1,5 +1,5 @@
 import { type Awaitable, isThenable, toError } from '../../common/callbacks.js';
-import { type Description, gauge } from '../../common/description.js';
+import { type Description, gauge, reportAs } from '../../common/description.js';
 import { CircuitOpenError, RateLimitRejectedError } from '../../common/errors.js';
 import type { OptionNames } from '../../common/misspellings.js';
 import { isResponse, statusOf } from '../../common/responses.js';
@@ -74,7 +74,12 @@ export class AdaptiveThrottlePolicy<TResult = unknown> extends BasePolicy<TResul
     return {
       kind: 'AdaptiveThrottlePolicy',
       role: 'policy',
-      events: () => [this[OUTCOMES].refusalEvent()],
+      events: () => [
+        reportAs(this[OUTCOMES].refusalEvent(), (refused) => ({
+          ...refused,
+          details: { 'throttle.probability': this.#probability() },
+        })),
+      ],
       gauges: () => [
         gauge('throttle.probability', '1', 'The share of calls that a throttle refuses', () => this.#probability()),
       ],

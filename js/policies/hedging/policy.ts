@@ -108,7 +108,7 @@ export class HedgingPolicy<TResult = unknown> extends BasePolicy<TResult> {
       events: () => [
         reportAs(this.onHedge, ({ attemptNumber }) => ({
           event: 'hedge',
-          details: { 'attempt.number': attemptNumber },
+          details: { 'attempt.number': attemptNumber, ...this.#percentileDetails() },
         })),
       ],
       gauges: () => (this.#rules.fixedDelayMs === undefined ? [this.#delayGauge()] : []),
@@ -121,6 +121,11 @@ export class HedgingPolicy<TResult = unknown> extends BasePolicy<TResult> {
     return new Promise((resolve, reject) =>
       new HedgedCall(this.#rules, next, call, startedAt, { resolve, reject }).start(),
     );
+  }
+
+  #percentileDetails(): Record<string, number> {
+    const delayMs = this.#rules.schedule.delayMs();
+    return this.#rules.fixedDelayMs === undefined && Number.isFinite(delayMs) ? { 'hedging.delay_ms': delayMs } : {};
   }
 
   #delayGauge(): Gauge {

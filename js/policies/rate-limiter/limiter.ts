@@ -140,11 +140,11 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     const self = #permits in this ? this : unproxied<Limiter<TSettings, TDecision>>(this);
     const memory = self.#immediate ?? self.#throwNotImmediate('acquire');
     const permits = self.#permits;
-    if (request === undefined && !permits.waiters?.goesBefore(undefined, 0))
+    if (request === undefined && !permits.isObserved && !permits.waiters?.goesBefore(undefined, 0))
       return memory.acquireOne(permits.costs.ones);
     const { key, costs, priority } = self.#check(request);
     const refusal = memory.acquire(key, costs, permits.standing(key, priority));
-    if (refusal !== undefined) permits.notice(refusal);
+    permits.conclude(key, refusal);
     return refusal === undefined;
   }
 
@@ -170,7 +170,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   async peek(request?: PermitRequest): Promise<TDecision> {
     const [{ key, costs, priority }, permits] = [this.#check(request), this.#permits];
     const answer = await permits.store.peek(key, costs, permits.standing(key, priority), cancellationOf(request));
-    return permits.decision(key, answer) as TDecision;
+    return permits.preview(key, answer) as TDecision;
   }
 
   /**
@@ -295,6 +295,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
       kind: this.#definition.className,
       role: 'limiter',
       parts: () => (this.#scope ? [this.#scope] : []),
+      events: () => [this.#permits.verdictEvent()],
       gauges: () => [
         queueDepthGauge(queueDepth),
         gauge('rate_limiter.available', '{permit}', "A limiter's permits for calls with no key", available),

@@ -1,5 +1,6 @@
 import { isPromise } from '../../common/callbacks.js';
-import type { RateLimitRejectedError } from '../../common/errors.js';
+import type { LimiterRefusal, ReportedEvent } from '../../common/description.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
 import type { Refusal, TakeAnswer } from '../../engine/generated.js';
 import type { Cancellation } from '../../execution/cancellation.js';
 import { emitWarning } from '../../platform/index.js';
@@ -15,8 +16,7 @@ import { type CheckedRequest, type Key, type Verdict, Waiters } from './waiters.
 /** The priority that a store is given for a caller behind its own thread's waiters. */
 const BEHIND_QUEUE = Number.NEGATIVE_INFINITY;
 
-/** Why a call got no permit, in the fields of its error. */
-export type PermitRefusal = Pick<RateLimitRejectedError, 'retryAfterMs' | 'reason' | 'limiterName' | 'limitName'>;
+export type PermitRefusal = LimiterRefusal;
 
 /** How errors, warnings and decisions name a limiter and its limits. */
 export interface LimiterNames {
@@ -36,6 +36,8 @@ export class Permits implements Lender {
   readonly #maxQueue: number;
   readonly #names: LimiterNames;
   #hasWarnedOfKeys = false;
+  /** Made for the first observer. */
+  #verdicts: PolicyEventEmitter<ReportedEvent> | undefined;
 
   constructor(store: Permits['store'], costs: CostReader, maxQueue: number, names: LimiterNames) {
     this.store = store;
@@ -45,6 +47,16 @@ export class Permits implements Lender {
     this.#names = names;
   }
 
+  get isObserved(): boolean {
+    return this.#verdicts?.isObserved === true;
+  }
+
+  /** Announces each caller's permit or refusal. */
+  verdictEvent(): PolicyEvent<ReportedEvent> {
+    this.#verdicts ??= new PolicyEventEmitter();
+    return this.#verdicts.subscribe;
+  }
+
   /** The priority to give the store. */
   standing(key: Key, priority: number): number {
     return this.waiters?.goesBefore(key, priority) ? BEHIND_QUEUE : priority;
@@ -52,15 +64,14 @@ export class Permits implements Lender {
 
   /** Without `waitMs`, it does not wait. */
   obtain(request: CheckedRequest, waitMs: number | undefined, cancellation: Cancellation): Verdict | Promise<Verdict> {
-    if (this.memory === undefined) return this.#obtainRemotely(request, waitMs, cancellation);
-    const { key, costs, priority } = request;
-    const { refusal, chargedAt } = this.memory.charge(key, costs, this.standing(key, priority));
-    return refusal === undefined ? chargedAt : this.#queueAfter(refusal, request, waitMs, cancellation);
+    const verdict = this.#obtain(request, waitMs, cancellation);
+    return this.isObserved ? this.#announced(request.key, verdict) : verdict;
   }
 
   /** Queues a caller without asking the store first. */
   join(request: CheckedRequest, waitMs: number, cancellation: Cancellation): Verdict | Promise<Verdict> {
-    return this.#queue().join(request, this.#queue().time() + waitMs, cancellation);
+    const verdict = this.#join(request, waitMs, cancellation);
+    return this.isObserved ? this.#announced(request.key, verdict) : verdict;
   }
 
   leaseOf({ key, costs }: CheckedRequest, chargedAt: number): HeldLease {
@@ -80,8 +91,22 @@ export class Permits implements Lender {
 
   decision(key: Key, answer: TakeAnswer): RateLimitDecision {
     const refusal = answer.refusal && this.#deferred(key, answer.refusal);
-    if (refusal !== undefined) this.notice(refusal);
+    this.conclude(key, refusal);
     return toDecision(answer, refusal, this.#names.limitNames);
+  }
+
+  /** The decision for a caller that only looks, and so is neither admitted nor refused. */
+  preview(key: Key, answer: TakeAnswer): RateLimitDecision {
+    return toDecision(answer, answer.refusal && this.#deferred(key, answer.refusal), this.#names.limitNames);
+  }
+
+  /** Takes note of the last word on a caller's request: a refusal, or `undefined` for a permit. */
+  conclude(key: Key, refusal: Refusal | undefined): void {
+    if (refusal !== undefined) this.notice(refusal);
+    if (!this.isObserved) return;
+    this.#verdicts?.emit(
+      refusal ? { event: 'rejected', key, refusal: this.explain(refusal) } : { event: 'admitted', key },
+    );
   }
 
   explain(refusal: Refusal): PermitRefusal {
@@ -104,6 +129,23 @@ export class Permits implements Lender {
     );
   }
 
+  #announced(key: Key, verdict: Verdict | Promise<Verdict>): Verdict | Promise<Verdict> {
+    if (isPromise(verdict)) return verdict.then((later) => this.#announced(key, later));
+    this.conclude(key, typeof verdict === 'number' ? undefined : verdict);
+    return verdict;
+  }
+
+  #obtain(request: CheckedRequest, waitMs: number | undefined, cancellation: Cancellation): Verdict | Promise<Verdict> {
+    if (this.memory === undefined) return this.#obtainRemotely(request, waitMs, cancellation);
+    const { key, costs, priority } = request;
+    const { refusal, chargedAt } = this.memory.charge(key, costs, this.standing(key, priority));
+    return refusal === undefined ? chargedAt : this.#queueAfter(refusal, request, waitMs, cancellation);
+  }
+
+  #join(request: CheckedRequest, waitMs: number, cancellation: Cancellation): Refusal | Promise<Verdict> {
+    return this.#queue().join(request, this.#queue().time() + waitMs, cancellation);
+  }
+
   #obtainRemotely(
     request: CheckedRequest,
     waitMs: number | undefined,
@@ -118,7 +160,7 @@ export class Permits implements Lender {
     }
     // Behind waiters a caller would only be refused, so it is spared that round trip.
     if (priority === BEHIND_QUEUE && costs.some((cost) => cost > 0)) {
-      return store.refusalForEver(key, costs) ?? this.join(request, waitMs, cancellation);
+      return store.refusalForEver(key, costs) ?? this.#join(request, waitMs, cancellation);
     }
     const endsAt = this.#queue().time() + waitMs;
     return takeWithin(store, request, waitMs, cancellation).then((verdict) =>
@@ -139,7 +181,7 @@ export class Permits implements Lender {
       return this.#deferred(request.key, refusal);
     }
     this.notice(refusal);
-    const joined = this.#queue().join(request, this.#queue().time() + waitMs, cancellation);
+    const joined = this.#join(request, waitMs, cancellation);
     if (isPromise(joined)) return joined;
     return { ...joined, retryAfterMs: Math.max(joined.retryAfterMs, refusal.retryAfterMs) };
   }

@@ -1,6 +1,7 @@
 import { type Awaitable, isThenable } from '../../common/callbacks.js';
-import type { Description } from '../../common/description.js';
+import type { Description, ReportedEvent } from '../../common/description.js';
 import { RateLimitRejectedError } from '../../common/errors.js';
+import { PolicyEventEmitter } from '../../common/events.js';
 import type { OptionNames } from '../../common/misspellings.js';
 import { forwardProxies } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
@@ -54,6 +55,8 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
   readonly #keyGenerator: RateLimiterPolicyOptions['keyGenerator'];
   readonly #costGenerator: RateLimiterPolicyOptions['costGenerator'];
   readonly #hasSlots: boolean;
+  /** Made for the first observer. */
+  #refusals: PolicyEventEmitter<ReportedEvent> | undefined;
 
   static {
     forwardProxies(RateLimiterPolicy);
@@ -77,7 +80,10 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
       kind: 'RateLimiterPolicy',
       role: 'policy',
       parts: () => [this.#strategy],
-      events: () => [this[OUTCOMES].refusalEvent()],
+      events: () => {
+        this.#refusals ??= new PolicyEventEmitter();
+        return [this[OUTCOMES].refusalEvent(), this.#refusals.subscribe];
+      },
     };
   }
 
@@ -111,8 +117,8 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
     else if (this.#hasSlots) answer = waitForSlots(call, (waiting) => strategy[LEASE](request, waitMs, waiting));
     else if (takesReports) answer = strategy[LEASE](request, waitMs, call.cancellation);
     else answer = strategy[PERMIT](request, waitMs, call.cancellation);
-    if (!isThenable(answer)) return this.#proceed(answer, takesReports, next, call, startedAt, hasWaited);
-    return answer.then((later) => this.#proceed(later, takesReports, next, call, startedAt, true));
+    if (!isThenable(answer)) return this.#proceed(answer, request?.key, takesReports, next, call, startedAt, hasWaited);
+    return answer.then((later) => this.#proceed(later, request?.key, takesReports, next, call, startedAt, true));
   }
 
   async #askUserStrategy(
@@ -132,6 +138,7 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   #proceed(
     answer: Answer,
+    key: string | undefined,
     takesReports: boolean,
     next: Next,
     call: Execution,
@@ -155,7 +162,9 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
     }
     return refuseSoon(() => {
       const error = new RateLimitRejectedError(undefined, answer.retryAfterMs, answer);
-      this[OUTCOMES].refusals?.emit(error);
+      if (this.#refusals?.isObserved) {
+        this.#refusals.emit({ event: 'rejected', error, key, refusal: answer, correlationId: call.correlationId });
+      }
       this[OUTCOMES].failed(call, startedAt, error);
       return error;
     });

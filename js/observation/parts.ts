@@ -1,9 +1,9 @@
 // Walks a policy down to its parts, and gives each a name that does not depend on a key, so that series stay few.
-import { type Description, describe } from '../common/description.js';
+import { type Description, describe, type LimiterRefusal } from '../common/description.js';
 import { unproxied } from '../common/proxies.js';
 
 export interface Part {
-  /** A policy, a limiter or a scope. */
+  /** A policy, a limiter, a scope or a middleware. */
   readonly object: object;
   readonly description: Description;
   /** The part's `strategy.name`. A limiter or a scope takes the name of the policy that uses it. */
@@ -21,8 +21,13 @@ export function partOf(given: object, owner?: Part): Part {
   const keyedName = owner?.keyedName ?? (owner?.description.role === 'keyed' ? owner.name : undefined);
   if (owner && (role === 'limiter' || role === 'scope')) return { object, description, name: owner.name, keyedName };
   // A keyed policy's members are often named after their keys, so their kind stands in for their name.
-  const name = keyedName === undefined ? Reflect.get(object, 'name') : `${keyedName}/${kind}`;
+  const name = keyedName === undefined ? (description.name ?? Reflect.get(object, 'name')) : `${keyedName}/${kind}`;
   return { object, description, name: typeof name === 'string' ? name : kind, keyedName };
+}
+
+/** The name of the limiter behind a part's refusal. Inside a keyed policy, a limiter too may be named after its key. */
+export function limiterNameOf(part: Part, { limiterName }: LimiterRefusal): string {
+  return part.keyedName === undefined && limiterName ? limiterName : part.name;
 }
 
 /** Yields the part and everything that is inside it now, each object once. */

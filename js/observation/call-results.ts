@@ -5,6 +5,8 @@ import type { IPolicy } from '../execution/types.js';
 export interface CallResult {
   readonly outcome: 'success' | 'failure';
   readonly duration: number;
+  readonly attempts: number;
+  readonly correlationId: string;
   readonly error?: unknown;
 }
 
@@ -13,11 +15,19 @@ export function callResultsOf(policy: Partial<IPolicy>): PolicyEvent<CallResult>
   const events: PolicyEvent<CallResult>[] = [];
   if (typeof policy.onSuccess === 'function') {
     const onSuccess = policy.onSuccess.bind(policy);
-    events.push((listener) => onSuccess(({ duration }) => listener({ outcome: 'success', duration })));
+    events.push((listener) =>
+      onSuccess(({ duration, attemptNumber, correlationId }) =>
+        listener({ outcome: 'success', duration, attempts: attemptNumber, correlationId }),
+      ),
+    );
   }
   if (typeof policy.onFailure === 'function') {
     const onFailure = policy.onFailure.bind(policy);
-    events.push((listener) => onFailure(({ duration, error }) => listener({ outcome: 'failure', duration, error })));
+    events.push((listener) =>
+      onFailure(({ duration, attempts, correlationId, error }) =>
+        listener({ outcome: 'failure', duration, attempts, correlationId, error }),
+      ),
+    );
   }
   return events;
 }
