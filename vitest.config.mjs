@@ -6,7 +6,7 @@ const FILES = {
   test: ['__test__/**/*.test.mjs'],
   // The suites of unshared state again, on the other engine, and the tests of that engine itself.
   wasm: [
-    '__test__/{async,compat/polly-ts-core,hostile,input,policies}/**/*.test.mjs',
+    '__test__/{async,compat/polly-ts-core,config,hostile,input,policies}/**/*.test.mjs',
     '__test__/http/fetch-*.test.mjs',
     '__test__/**/*.wasm.mjs',
   ],

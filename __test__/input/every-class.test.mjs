@@ -1,6 +1,7 @@
 // What every public class of every entry point does with input as people write it.
 import * as polly from 'polly-native';
 import * as helpers from 'polly-native/async';
+import * as config from 'polly-native/config';
 import * as http from 'polly-native/http';
 import * as telemetry from 'polly-native/telemetry';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -61,6 +62,7 @@ const WITH_OPTIONS = {
     'timeout timeoutMs',
     { timeoutMs: 900 },
   ],
+  'config PolicyRegistry': [{ config: { api: {} } }, '', 'scopes scope', { config: { api: { retry: false } } }],
   'async ExponentialStrategy': [{}, 'baseMs maxMs', 'maxDelay maxMs'],
   'async FixedStrategy': [{}, 'delayMs', 'delay delayMs'],
   'async DynamicStrategy': [{}, 'maxMs', 'max maxMs'],
@@ -109,7 +111,7 @@ const METHOD_ARGUMENTS = {
 };
 
 const CLASSES = new Map(
-  Object.entries({ '': polly, 'async ': helpers, 'http ': http, 'telemetry ': telemetry }).flatMap(
+  Object.entries({ '': polly, 'async ': helpers, 'config ': config, 'http ': http, 'telemetry ': telemetry }).flatMap(
     ([prefix, exported]) =>
       Object.entries(exported)
         .filter(([, value]) => /^class\b/.test(value) && !(value.prototype instanceof Error))

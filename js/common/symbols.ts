@@ -17,6 +17,11 @@ export const OUTCOMES: unique symbol = Symbol('outcomes');
 export const DESCRIBE: unique symbol = Symbol('describe');
 /** Whether an object can be dropped without losing state that protects a dependency, such as an open circuit. */
 export const IS_IDLE: unique symbol = Symbol('isIdle');
+/**
+ * Prepares new options for an object that keeps its state. It throws if they cannot be applied, and otherwise returns
+ * the function that applies them.
+ */
+export const RECONFIGURE: unique symbol = Symbol('reconfigure');
 
 /** Asks a built-in limiter for a permit. */
 export const PERMIT: unique symbol = Symbol('permit');

@@ -132,6 +132,12 @@ export interface Joined {
   readonly refusal?: Refusal | undefined;
 }
 
+/** The range of an adaptive limit. */
+export interface LimitBounds {
+  readonly min: number;
+  readonly max: number;
+}
+
 /** Has the fields of the public `RateLimitDecision`. */
 export interface LimitDecision {
   readonly allowed: boolean;
@@ -584,6 +590,11 @@ function writeCoreSettings(at: number, value: CoreSettings): void {
   operands[at + 3] = value.initial;
 }
 
+function writeLimitBounds(at: number, value: LimitBounds): void {
+  operands[at] = value.min;
+  operands[at + 1] = value.max;
+}
+
 function writeLimitSpec(at: number, value: LimitSpec): void {
   operands[at] = codeOfAlgorithm(value.algorithm);
   writeCoreSettings(at + 1, value.settings);
@@ -693,16 +704,24 @@ export class BreakerCore {
     return readMemoryCircuitAnswer(128);
   }
 
+  /** For an unshared circuit, which keeps its state. */
+  setRules(rules: CircuitRules): void {
+    operands[0] = 34;
+    operands[1] = this.handle;
+    writeCircuitRules(2, rules);
+    run();
+  }
+
   /** Whether no sharer has changed the circuit since the last `ask`. */
   isCurrent(): boolean {
-    operands[0] = 34;
+    operands[0] = 35;
     operands[1] = this.handle;
     run();
     return operands[128] === 1;
   }
 
   snapshot(now: number | undefined): CircuitCounts {
-    operands[0] = 35;
+    operands[0] = 36;
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
@@ -726,9 +745,19 @@ export class BudgetCore {
     this.#owner = own(this.handle);
   }
 
+  /** Keeps the attempts that have been counted. */
+  setRules(ratio: number, minPerSecond: number, windowMs: number): void {
+    operands[0] = 65;
+    operands[1] = this.handle;
+    operands[2] = ratio;
+    operands[3] = minPerSecond;
+    operands[4] = windowMs;
+    run();
+  }
+
   /** Counts a first attempt. */
   deposit(now: number): void {
-    operands[0] = 65;
+    operands[0] = 66;
     operands[1] = this.handle;
     operands[2] = now;
     run();
@@ -736,7 +765,7 @@ export class BudgetCore {
 
   /** Counts a retry, if one is allowed. */
   withdraw(now: number): boolean {
-    operands[0] = 66;
+    operands[0] = 67;
     operands[1] = this.handle;
     operands[2] = now;
     run();
@@ -745,7 +774,7 @@ export class BudgetCore {
 
   /** How many retries it would allow. */
   balance(now: number): number {
-    operands[0] = 67;
+    operands[0] = 68;
     operands[1] = this.handle;
     operands[2] = now;
     run();
@@ -767,12 +796,17 @@ export class BulkheadCore {
     this.#owner = ownExtended(this.handle);
   }
 
-  /** Lets the limit find its own value, and returns the first. */
-  adapt(min: number, max: number): number {
+  /**
+   * Keeps the slots that are held and the waiters. With `bounds`, the limit finds its own
+   * value, from the one that it has found so far. Returns the limit, and `admitWaiter` must follow.
+   */
+  resize(maxConcurrent: number, maxQueue: number, bounds: LimitBounds | undefined): number {
     operands[0] = 97;
     operands[1] = this.handle;
-    operands[2] = min;
-    operands[3] = max;
+    operands[2] = maxConcurrent;
+    operands[3] = maxQueue;
+    operands[4] = bounds === undefined ? 0 : 1;
+    if (bounds !== undefined) { writeLimitBounds(5, bounds); }
     runExtended();
     return operands[128]!;
   }

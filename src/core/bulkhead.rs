@@ -27,7 +27,8 @@ const NO_RANK: Rank = Rank { priority: 0.0, tenant: None, cost: 1.0 };
 pub struct Bulkhead {
     /// May change at any time. After a rise, `admit_waiter` fills the new slots.
     pub limit: f64,
-    max_queue: f64,
+    /// May change at any time. Waiters beyond a lowered value keep their places.
+    pub max_queue: f64,
     active: usize,
     arrivals: u64,
     /// Every waiter, by arrival.

@@ -1,5 +1,7 @@
 import { type OptionNames, warnOfMisspellings } from '../../common/misspellings.js';
 import {
+  ABOVE_ZERO,
+  AT_LEAST_ZERO,
   COUNT,
   invalidOptionMessage,
   readFlag,
@@ -7,6 +9,7 @@ import {
   readOptionalNumber,
   requireObject,
 } from '../../common/validation.js';
+import type { LimitBounds } from '../../engine/generated.js';
 import type { PolicyOptions } from '../../execution/types.js';
 import type { Scope } from '../../scopes/scope.js';
 
@@ -52,8 +55,29 @@ export function isAdaptive({ adaptive }: BulkheadPolicyOptions): boolean {
   return readFlag(adaptive);
 }
 
-/** @internal The bounds of an adaptive limit. */
-export function readBounds({ adaptive, maxConcurrent }: BulkheadPolicyOptions): { min: number; max: number } {
+/** @internal The options, checked and with their defaults. */
+export interface BulkheadSettings {
+  readonly maxConcurrent: number;
+  readonly maxQueue: number;
+  readonly queueTimeout: number;
+  /** Set if the bulkhead is adaptive. */
+  readonly bounds: LimitBounds | undefined;
+  readonly maxDelayMs: number | undefined;
+}
+
+/** @internal */
+export function readSettings(given: BulkheadPolicyOptions): BulkheadSettings {
+  const maxDelayMs = readOptionalNumber('maxEventLoopDelayMs', given.maxEventLoopDelayMs, ABOVE_ZERO);
+  return {
+    maxConcurrent: readNumber('maxConcurrent', given.maxConcurrent, AT_LEAST_ZERO, maxDelayMs ? WIDE_LIMIT : 10),
+    maxQueue: readNumber('maxQueue', given.maxQueue, AT_LEAST_ZERO, 0),
+    queueTimeout: readNumber('queueTimeout', given.queueTimeout, AT_LEAST_ZERO, 30_000),
+    bounds: isAdaptive(given) ? readBounds(given) : undefined,
+    maxDelayMs,
+  };
+}
+
+function readBounds({ adaptive, maxConcurrent }: BulkheadPolicyOptions): LimitBounds {
   const isFlag = /^\s*(true|1|yes|on)\s*$/i.test(typeof adaptive === 'object' ? '' : String(adaptive));
   const given = isFlag ? {} : requireObject('adaptive', adaptive as Extract<typeof adaptive, object>);
   warnOfMisspellings('adaptive', given, { min: ['minLimit', 'minConcurrent'], max: ['maxLimit', 'maxConcurrent'] });

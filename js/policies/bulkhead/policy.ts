@@ -1,17 +1,17 @@
 import { isPromise, toError } from '../../common/callbacks.js';
-import { type Description, gauge, queueDepthGauge, reportAs } from '../../common/description.js';
+import { type Description, gauge, queueDepthGauge, type ReportedEvent, reportAs } from '../../common/description.js';
 import { BulkheadRejectedError } from '../../common/errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
 import { forwardProxies } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
-import { CALLS, DESCRIBE, IS_IDLE, OUTCOMES, RUN } from '../../common/symbols.js';
-import { ABOVE_ZERO, AT_LEAST_ZERO, readNumber, readOptionalNumber, readOptions } from '../../common/validation.js';
+import { CALLS, DESCRIBE, IS_IDLE, OUTCOMES, RECONFIGURE, RUN } from '../../common/symbols.js';
+import { readOptions } from '../../common/validation.js';
 import { BasePolicy } from '../../execution/base-policy.js';
 import type { Execution, Next } from '../../execution/execution.js';
 import { refuseSoon } from '../../execution/outcomes.js';
 import { holdSlots, waitForSlots } from '../../execution/slot-claims.js';
 import { readScope } from '../../scopes/scope.js';
-import { BULKHEAD_OPTIONS, type BulkheadPolicyOptions, isAdaptive, readBounds, WIDE_LIMIT } from './options.js';
+import { BULKHEAD_OPTIONS, type BulkheadPolicyOptions, type BulkheadSettings, readSettings } from './options.js';
 import { ADMITTED, BulkheadQueue, REFUSED } from './queue.js';
 import { kindOf, kindOfStatus, latencyOf, SampleBudget, Thrown } from './sampling.js';
 import { SharedSlots } from './shared-slots.js';
@@ -39,14 +39,15 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
   readonly #queue: BulkheadQueue;
   /** Takes the place of `#queue` in a scope. */
   readonly #shared: SharedSlots | undefined;
-  readonly #shedder: Shedder | undefined;
+  #shedder: Shedder | undefined;
+  readonly #sheddingChanges = new PolicyEventEmitter<ReportedEvent>();
   /** The `cause` of each refusal by the shedder. One error serves for all, since refusing must be cheap. */
   #overload: Error | undefined;
   /** Set if the bulkhead is adaptive. */
-  readonly #samples: SampleBudget | undefined;
-  #limit: number;
-  readonly #maxQueue: number;
-  readonly #queueTimeout: number;
+  #samples: SampleBudget | undefined;
+  #limit = 0;
+  #maxQueue = 0;
+  #queueTimeout = 0;
 
   static {
     forwardProxies(BulkheadPolicy);
@@ -54,21 +55,15 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   constructor(options?: BulkheadPolicyOptions) {
     const given = readOptions(options);
-    const { name, maxConcurrent, maxQueue, queueTimeout } = given;
-    super(name ?? 'BulkheadPolicy', { countsCalls: true });
-    const maxDelayMs = readOptionalNumber('maxEventLoopDelayMs', given.maxEventLoopDelayMs, ABOVE_ZERO);
-    this.#shedder = maxDelayMs === undefined ? undefined : new Shedder(maxDelayMs);
-    this.#samples = isAdaptive(given) ? new SampleBudget() : undefined;
-    this.#limit = readNumber('maxConcurrent', maxConcurrent, AT_LEAST_ZERO, this.#shedder ? WIDE_LIMIT : 10);
-    this.#maxQueue = readNumber('maxQueue', maxQueue, AT_LEAST_ZERO, 0);
-    this.#queueTimeout = readNumber('queueTimeout', queueTimeout, AT_LEAST_ZERO, 30_000);
-    this.#queue = new BulkheadQueue(this.#limit, this.#maxQueue);
+    const { name } = given;
+    super(name ?? 'BulkheadPolicy');
+    const settings = readSettings(given);
     const scope = readScope(given.scope);
-    if (this.#samples) {
-      if (scope) throw new TypeError('A bulkhead cannot have both adaptive and scope, since each process adapts alone');
-      const { min, max } = readBounds(given);
-      this.#limit = this.#queue.adapt(min, max);
+    if (settings.bounds && scope) {
+      throw new TypeError('A bulkhead cannot have both adaptive and scope, since each process adapts alone');
     }
+    this.#queue = new BulkheadQueue(settings.maxConcurrent, settings.maxQueue);
+    this.#apply(settings);
     this.#shared = scope && new SharedSlots(scope, name, this.#limit, this.#maxQueue);
     recordOptions(this, BulkheadPolicy, options, BULKHEAD_OPTIONS);
   }
@@ -86,6 +81,27 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
   /** Free places in the queue. */
   get queueSlots(): number {
     return Math.max(0, this.#maxQueue - this.#counts.queued);
+  }
+
+  /** @internal For a bulkhead with no scope. Calls keep their slots, and waiters their places and deadlines. */
+  [RECONFIGURE](options: BulkheadPolicyOptions): () => void {
+    const settings = readSettings(options);
+    return () => {
+      const previousLimit = this.#limit;
+      this.#apply(settings);
+      if (this.#limit !== previousLimit) this.#limitChanges.emit({ limit: this.#limit, previousLimit });
+    };
+  }
+
+  #apply({ maxConcurrent, maxQueue, queueTimeout, bounds, maxDelayMs }: BulkheadSettings): void {
+    if (maxDelayMs !== this.#shedder?.maxDelayMs) {
+      this.#shedder?.stop();
+      this.#shedder = maxDelayMs === undefined ? undefined : new Shedder(maxDelayMs, this.#sheddingChanges);
+    }
+    this.#samples = bounds && (this.#samples ?? new SampleBudget());
+    this.#maxQueue = maxQueue;
+    this.#queueTimeout = queueTimeout;
+    this.#limit = this.#queue.resize(maxConcurrent, maxQueue, bounds);
   }
 
   /** @internal */
@@ -106,7 +122,7 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
           event: 'limit_changed',
           details: { 'bulkhead.limit': limit, 'bulkhead.previous_limit': previousLimit },
         })),
-        ...(shedder?.events() ?? []),
+        this.#sheddingChanges.subscribe,
       ],
       gauges: () => [
         queueDepthGauge(() => this.#counts.queued),

@@ -1,5 +1,5 @@
 import { startTimer, stopTimer, type Timer } from '../../common/timers.js';
-import { BulkheadCore, type SampleKind } from '../../engine/generated.js';
+import { BulkheadCore, type LimitBounds, type SampleKind } from '../../engine/generated.js';
 import type { Cancellation } from '../../execution/cancellation.js';
 import type { Execution } from '../../execution/execution.js';
 import type { Cost } from '../../execution/types.js';
@@ -71,9 +71,12 @@ export class BulkheadQueue {
     return isRefused ? REFUSED : (ticket ?? ADMITTED);
   }
 
-  /** Lets the limit find its own value, and returns the first. */
-  adapt(min: number, max: number): number {
-    return this.#core.adapt(min, max);
+  /** Keeps the slots that are held and the waiters. With `bounds`, the limit finds its own value. Returns the limit. */
+  resize(maxConcurrent: number, maxQueue: number, bounds: LimitBounds | undefined): number {
+    const limit = this.#core.resize(maxConcurrent, maxQueue, bounds);
+    const ticket = this.#core.admitWaiter();
+    if (ticket !== undefined) this.#admitFrom(ticket);
+    return limit;
   }
 
   /**

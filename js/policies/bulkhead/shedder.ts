@@ -1,22 +1,28 @@
 import { type Gauge, gauge, type ReportedEvent } from '../../common/description.js';
-import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
+import type { PolicyEventEmitter } from '../../common/events.js';
+import { startBackgroundTimer } from '../../common/timers.js';
 import { SheddingCore } from '../../engine/generated.js';
 
 /** The shedding core, and the timer by whose lateness it knows the event loop's delay. */
 export class Shedder {
   isOverloaded = false;
-  readonly #changes = new PolicyEventEmitter<ReportedEvent>();
+  readonly maxDelayMs: number;
+  readonly #changes: PolicyEventEmitter<ReportedEvent>;
   readonly #core: SheddingCore;
   /** The `setTimeout` that runs the ticks, if they run. A fake clock that is removed takes its timers with it. */
   #timers: typeof setTimeout | undefined;
   #run = 0;
 
-  constructor(maxDelayMs: number) {
+  constructor(maxDelayMs: number, changes: PolicyEventEmitter<ReportedEvent>) {
+    this.maxDelayMs = maxDelayMs;
+    this.#changes = changes;
     this.#core = new SheddingCore(maxDelayMs);
   }
 
-  events(): PolicyEvent<ReportedEvent>[] {
-    return [this.#changes.subscribe];
+  /** Ends the ticks, and any shedding. */
+  stop(): void {
+    this.#run++;
+    this.#follow({ goesOn: false, isOverloaded: false });
   }
 
   gauges(): Gauge[] {
@@ -42,12 +48,10 @@ export class Shedder {
     this.#timers = setTimeout;
     const tick = (): void => {
       if (run !== this.#run) return;
-      if (this.#timers === setTimeout && this.#follow(this.#core.tick(Date.now()))) schedule();
+      if (this.#timers === setTimeout && this.#follow(this.#core.tick(Date.now()))) startBackgroundTimer(tick, tickMs);
       else this.#timers = undefined;
     };
-    // A fake clock's timer, and a browser's, may be a plain number.
-    const schedule = (): unknown => (setTimeout(tick, tickMs) as Partial<NodeJS.Timeout>).unref?.();
-    schedule();
+    startBackgroundTimer(tick, tickMs);
   }
 
   #follow({ goesOn, isOverloaded }: { goesOn: boolean; isOverloaded: boolean }): boolean {

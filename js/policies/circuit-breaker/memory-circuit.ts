@@ -44,6 +44,12 @@ export class MemoryCircuit implements Circuit {
     return this.#askCore({ kind, ticket: Number.POSITIVE_INFINITY }, true);
   }
 
+  /** For an unshared circuit. It keeps its state, the length of a running break, and counts of an unchanged window. */
+  setRules(rules: CircuitRules): void {
+    this.#healthy = undefined;
+    this.#core.setRules(rules);
+  }
+
   snapshot(): CircuitCounts {
     const now = this.#location.now();
     return inScope(this.#location.name, () => this.#core.snapshot(now));

@@ -107,3 +107,29 @@ export function openCircuit(
   const defaultStore = new MemoryStateStore(rules.failureThreshold, rules.breakMs, rules.successThreshold);
   return { circuit: new StoreCircuit(defaultStore, rules.breakMs), defaultStore };
 }
+
+/**
+ * @internal Prepares new rules for a circuit that is in no store, and stays in the scope that it has. The function that
+ * it returns applies them, and gives the circuit to use from then on.
+ */
+export function reopenCircuit(
+  circuit: Circuit,
+  options: CircuitBreakerPolicyOptions<never>,
+  rules: CircuitRules,
+): () => Circuit {
+  if (options.scope == null) {
+    return () => {
+      (circuit as MemoryCircuit).setRules(rules);
+      return circuit;
+    };
+  }
+  if (circuit instanceof QuorumCircuit === isUnset(options.quorum)) {
+    throw new RangeError('A running breaker cannot gain or lose its quorum, since its state depends on it. Restart.');
+  }
+  const reopened = openCircuit(options, rules).circuit;
+  return () => {
+    if (!(circuit instanceof QuorumCircuit)) return reopened;
+    circuit.adoptSettingsOf(reopened as QuorumCircuit);
+    return circuit;
+  };
+}

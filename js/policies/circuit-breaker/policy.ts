@@ -12,10 +12,10 @@ import { CircuitOpenError } from '../../common/errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
 import { forwardProxies } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
-import { CALLS, CIRCUIT, DESCRIBE, IS_IDLE, NOT_A_FAILURE, OUTCOMES, RUN } from '../../common/symbols.js';
+import { CALLS, CIRCUIT, DESCRIBE, IS_IDLE, NOT_A_FAILURE, OUTCOMES, RECONFIGURE, RUN } from '../../common/symbols.js';
 import { startTimer, stopTimer } from '../../common/timers.js';
 import { readFlag, readFunction, readOptions, requireMethods } from '../../common/validation.js';
-import type { CircuitRequest } from '../../engine/generated.js';
+import type { CircuitRequest, CircuitRules } from '../../engine/generated.js';
 import { BasePolicy } from '../../execution/base-policy.js';
 import { Execution, type Next } from '../../execution/execution.js';
 import { refuseSoon } from '../../execution/outcomes.js';
@@ -29,7 +29,7 @@ import {
   hasOnlyBuiltInMethods,
   type MemoryStateStore,
 } from './memory-state-store.js';
-import { BREAKER_OPTIONS, type CircuitBreakerPolicyOptions, openCircuit } from './options.js';
+import { BREAKER_OPTIONS, type CircuitBreakerPolicyOptions, openCircuit, reopenCircuit } from './options.js';
 import { checkCircuit, stateChangeEvent, stateGauge } from './reporting.js';
 import { readRules } from './rules.js';
 import type { CircuitSnapshot } from './snapshot.js';
@@ -57,32 +57,27 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   readonly #changes = new PolicyEventEmitter<CircuitStateChangeEventArgs>();
   /** A shared breaker also reports changes made by other sharers, when it is next used. */
   readonly onStateChange: PolicyEvent<CircuitStateChangeEventArgs> = this.#changes.subscribe;
-  readonly #generalCircuit: Circuit;
+  #generalCircuit: Circuit;
   readonly #defaultStore: MemoryStateStore | undefined;
-  readonly #memoryCircuit: MemoryCircuit | undefined;
+  #memoryCircuit: MemoryCircuit | undefined;
   readonly #scope: Scope | undefined;
-  readonly #breakMs: number;
-  readonly #probeTimeoutMs: number;
-  readonly #breakBackoff: BackoffStrategy | undefined;
-  readonly #timesCalls: boolean;
+  #breakMs = 0;
+  #probeTimeoutMs = 0;
+  #breakBackoff: BackoffStrategy | undefined;
+  #timesCalls = false;
   readonly #shouldHandle: CircuitBreakerPolicyOptions['shouldHandle'];
   readonly #shouldHandleResult: CircuitBreakerPolicyOptions<TResult>['shouldHandleResult'];
-  readonly #ignoresAborts: boolean;
-  readonly #ignoresRefusals: boolean;
+  #ignoresAborts = false;
+  #ignoresRefusals = false;
   #lastSeen: CircuitState = 'closed';
 
   constructor(options?: CircuitBreakerPolicyOptions<TResult>) {
     const given = readOptions(options);
     super(given.name ?? 'CircuitBreakerPolicy', { countsCalls: true });
     const rules = readRules(given);
-    this.#breakMs = rules.breakMs;
-    this.#probeTimeoutMs = rules.probeTimeoutMs;
-    if (given.breakBackoff != null) this.#breakBackoff = requireMethods('breakBackoff', given.breakBackoff, 'getDelay');
-    this.#timesCalls = given.slowCallRate != null;
+    this.#apply(given, rules);
     this.#shouldHandle = readFunction('shouldHandle', given.shouldHandle);
     this.#shouldHandleResult = readFunction('shouldHandleResult', given.shouldHandleResult);
-    this.#ignoresAborts = readFlag(given.ignoreAborts);
-    this.#ignoresRefusals = readFlag(given.ignoreRefusals);
     const { circuit, defaultStore } = openCircuit(given, rules);
     this.#generalCircuit = circuit;
     this.#defaultStore = defaultStore;
@@ -112,6 +107,27 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
   /** Closes the circuit. */
   reset(): Promise<void> {
     return this.#enter('closed');
+  }
+
+  /** @internal The circuit stays, and so do the predicates. For a breaker with a `failureRate`, which has no store. */
+  [RECONFIGURE](options: CircuitBreakerPolicyOptions<TResult>): () => void {
+    const rules = readRules(options);
+    const changeCircuit = reopenCircuit(this.#generalCircuit, options, rules);
+    return () => {
+      this.#apply(options, rules);
+      this.#generalCircuit = changeCircuit();
+      this.#memoryCircuit = this.#generalCircuit instanceof MemoryCircuit ? this.#generalCircuit : undefined;
+    };
+  }
+
+  #apply(given: CircuitBreakerPolicyOptions<TResult>, rules: CircuitRules): void {
+    const { breakBackoff } = given;
+    this.#breakMs = rules.breakMs;
+    this.#probeTimeoutMs = rules.probeTimeoutMs;
+    this.#breakBackoff = breakBackoff == null ? undefined : requireMethods('breakBackoff', breakBackoff, 'getDelay');
+    this.#timesCalls = given.slowCallRate != null;
+    this.#ignoresAborts = readFlag(given.ignoreAborts);
+    this.#ignoresRefusals = readFlag(given.ignoreRefusals);
   }
 
   /** @internal */

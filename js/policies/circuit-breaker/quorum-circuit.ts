@@ -30,10 +30,10 @@ function combined(shared: CircuitState, own: CircuitState): CircuitState {
 }
 
 export class QuorumCircuit implements Circuit {
-  readonly #shared: Circuit;
+  #shared: Circuit;
   readonly #own: MemoryCircuit;
-  readonly #rules: CircuitRules;
-  readonly #quorum: Quorum;
+  #rules: CircuitRules;
+  #quorum: Quorum;
   /** The shared circuit as last seen. */
   #seen: Pick<CircuitStatus, 'state' | 'ticket' | 'trips'> = { state: 'closed', ticket: NO_TICKET, trips: 0 };
   /** Calls carry the own circuit's tickets. One below this was admitted before the shared circuit last changed. */
@@ -47,6 +47,12 @@ export class QuorumCircuit implements Circuit {
     this.#own = new MemoryCircuit(rules);
     this.#rules = rules;
     this.#quorum = quorum;
+  }
+
+  /** Takes the rules and the quorum of `other`, which has the same name, and keeps this sharer's own circuit. */
+  adoptSettingsOf(other: QuorumCircuit): void {
+    [this.#shared, this.#rules, this.#quorum] = [other.#shared, other.#rules, other.#quorum];
+    this.#own.setRules(other.#rules);
   }
 
   ask(request: CircuitRequest, call: Execution): Answer {

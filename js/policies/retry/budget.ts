@@ -2,9 +2,9 @@ import { type Awaitable, toError } from '../../common/callbacks.js';
 import type { OptionNames } from '../../common/misspellings.js';
 import { forwardProxies, unproxied } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
-import { OPEN } from '../../common/symbols.js';
+import { OPEN, RECONFIGURE } from '../../common/symbols.js';
 import { ABOVE_ZERO, AT_LEAST_ZERO, invalidOptionMessage, readNumber, readOptions } from '../../common/validation.js';
-import { BudgetCore } from '../../engine/generated.js';
+import { BudgetCore, type BudgetRules } from '../../engine/generated.js';
 import { emitWarning } from '../../platform/index.js';
 import { readScope, type Scope, storedName } from '../../scopes/scope.js';
 import { BUDGET_STATE_KIND, type SharedBudget } from './shared-budget.js';
@@ -30,6 +30,14 @@ const OPTIONS: OptionNames<RetryBudgetOptions> = {
   scope: [],
 };
 
+function readRules(given: RetryBudgetOptions): BudgetRules {
+  return {
+    ratio: readNumber('ratio', given.ratio, AT_LEAST_ZERO, 0.2),
+    minPerSecond: readNumber('minPerSecond', given.minPerSecond, AT_LEAST_ZERO, 10),
+    windowMs: readNumber('windowMs', given.windowMs, ABOVE_ZERO, 10_000),
+  };
+}
+
 /** Keeps the retries and hedges of all the policies that share it to a share of their calls. */
 export class RetryBudget {
   /** The counts of an unshared budget. A shared one uses them for whatever its scope fails to count. */
@@ -44,11 +52,7 @@ export class RetryBudget {
 
   constructor(options?: RetryBudgetOptions) {
     const given = readOptions(options);
-    const rules = {
-      ratio: readNumber('ratio', given.ratio, AT_LEAST_ZERO, 0.2),
-      minPerSecond: readNumber('minPerSecond', given.minPerSecond, AT_LEAST_ZERO, 10),
-      windowMs: readNumber('windowMs', given.windowMs, ABOVE_ZERO, 10_000),
-    };
+    const rules = readRules(given);
     this.#core = new BudgetCore(rules.ratio, rules.minPerSecond, rules.windowMs);
     const scope = readScope(given.scope);
     this.#shared = scope?.[OPEN](BUDGET_STATE_KIND, { name: storedName('With a scope, name', given.name), rules });
@@ -59,6 +63,12 @@ export class RetryBudget {
   /** How many retries it would allow now. With a `RedisScope`, other sharers' attempts are as last seen. */
   get available(): number {
     return this.#inScope((shared) => shared.balance()) ?? this.#core.balance(Date.now());
+  }
+
+  /** @internal For a budget with no scope. The attempts that it has counted stay. */
+  [RECONFIGURE](options: RetryBudgetOptions): () => void {
+    const { ratio, minPerSecond, windowMs } = readRules(options);
+    return () => this.#core.setRules(ratio, minPerSecond, windowMs);
   }
 
   /** @internal Counts a first attempt. */

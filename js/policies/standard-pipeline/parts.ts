@@ -6,9 +6,9 @@ import { AT_LEAST_ZERO, isUnset, readFlag, readFunction, readNumber } from '../.
 import type { IPolicy } from '../../execution/types.js';
 import { emitWarning } from '../../platform/index.js';
 import type { Scope } from '../../scopes/scope.js';
-import { isAdaptive, WIDE_LIMIT } from '../bulkhead/options.js';
+import { type BulkheadPolicyOptions, isAdaptive, WIDE_LIMIT } from '../bulkhead/options.js';
 import { BulkheadPolicy } from '../bulkhead/policy.js';
-import { BREAKER_OPTIONS } from '../circuit-breaker/options.js';
+import { BREAKER_OPTIONS, type CircuitBreakerPolicyOptions } from '../circuit-breaker/options.js';
 import { CircuitBreakerPolicy } from '../circuit-breaker/policy.js';
 import { RateLimiterPolicy } from '../rate-limiter/policy.js';
 import { ExponentialBackoffWithJitter } from '../retry/backoff.js';
@@ -48,8 +48,14 @@ function hintOf({ error, result }: FailedAttempt): number | undefined {
   return retryAfterMs(isResponse(result) ? result : error);
 }
 
+/** Replace the constructors of the parts that hold state, for a caller that keeps those parts. */
+export interface PartFactories<TResult> {
+  createBulkhead?(options: BulkheadPolicyOptions): IPolicy<TResult>;
+  createBreaker?(options: CircuitBreakerPolicyOptions<TResult>): IPolicy<TResult>;
+}
+
 /** What sets one kind of standard pipeline apart from another. */
-export interface Variant<TResult> {
+export interface Variant<TResult> extends PartFactories<TResult> {
   readonly judge: Judge<TResult>;
   /** The default number of failures in a row that open the circuit. `undefined` leaves it to the failure rate. */
   readonly failureThreshold: number | undefined;
@@ -96,7 +102,8 @@ export class StandardParts<TResult> {
     const given = this.#bulkhead;
     const defaults = this.#isAdaptive ? {} : { maxConcurrent: WIDE_LIMIT };
     const name = `${this.#name}.bulkhead${suffix}`;
-    const bulkhead = given && new BulkheadPolicy<TResult>({ ...defaults, ...given, name });
+    const { createBulkhead = (options) => new BulkheadPolicy<TResult>(options) } = this.#variant;
+    const bulkhead = given && createBulkhead({ ...defaults, ...given, name });
     const repeaters = [
       this.#retry && this.#createRetry(this.#retry),
       this.#breaker && this.#createBreaker(`${this.#name}.breaker${suffix}`, this.#breaker, scope),
@@ -143,11 +150,11 @@ export class StandardParts<TResult> {
   }
 
   #createBreaker(name: string, given: Part<TResult, 'breaker'>, scope: Scope | undefined): IPolicy<TResult> {
-    const { judge, failureThreshold } = this.#variant;
+    const { judge, failureThreshold, createBreaker = (options) => new CircuitBreakerPolicy(options) } = this.#variant;
     const shouldHandle = readFunction('shouldHandle', given.shouldHandle);
     const isLeftToBudget = this.#isAttemptLimitDefault && Number.isFinite(this.#timeoutMs);
     const longestAttemptMs = isLeftToBudget ? this.#timeoutMs : Math.min(this.#attemptMs, this.#timeoutMs);
-    return new CircuitBreakerPolicy<TResult>({
+    return createBreaker({
       failureThreshold,
       failureRate: { threshold: 0.1, minimumCalls: 100 },
       breakDuration: 5000,

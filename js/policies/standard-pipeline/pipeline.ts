@@ -1,12 +1,12 @@
 import { type OptionNames, warnOfMisspellings } from '../../common/misspellings.js';
 import { isUnset, readKey, readOptions } from '../../common/validation.js';
-import type { Policy } from '../../execution/types.js';
-import { readScope, storedName } from '../../scopes/scope.js';
+import type { IPolicy, Policy } from '../../execution/types.js';
+import { readScope, type Scope, storedName } from '../../scopes/scope.js';
 import { pipeline } from '../pipeline.js';
 import { StandardHedging } from './hedging.js';
 import { OperationJudge } from './judge.js';
 import { readPart, SHARED_OPTIONS, type StandardPipelineOptions } from './options.js';
-import { StandardParts } from './parts.js';
+import { type PartFactories, StandardParts } from './parts.js';
 import { readPause } from './pause.js';
 
 const OPTIONS: OptionNames<StandardPipelineOptions> = { ...SHARED_OPTIONS, hedging: ['hedge'] };
@@ -26,12 +26,33 @@ export function standardPipeline<TResult = unknown>(options?: StandardPipelineOp
   const name = chosenName || 'standard';
   const hedging = isUnset(given.hedging) ? undefined : readPart('hedging', given.hedging);
   const judge = new OperationJudge(`${name}.attempt`, readPause(given));
-  const hasOtherRepeater = hedging !== undefined;
-  const parts = new StandardParts<TResult>(name, given, { judge, failureThreshold: 5, hasOtherRepeater });
+  return assemble(name, given, scope, {
+    judge,
+    hedging: hedging && new StandardHedging<TResult>(`${name}.hedging`, hedging, judge),
+  });
+}
+
+/** The parts that the caller of `assemble` makes. */
+interface OwnParts<TResult> extends PartFactories<TResult> {
+  readonly judge: OperationJudge;
+  readonly hedging: IPolicy<TResult> | undefined;
+  /** Takes the place of the layer for `options.limiter`. */
+  readonly limiter?: IPolicy<TResult> | undefined;
+}
+
+/** @internal Puts the parts of a standard pipeline in their order. */
+export function assemble<TResult>(
+  name: string,
+  options: StandardPipelineOptions<TResult>,
+  scope: Scope | undefined,
+  { hedging, limiter, ...own }: OwnParts<TResult>,
+): Policy<TResult> {
+  const variant = { ...own, failureThreshold: 5, hasOtherRepeater: hedging !== undefined };
+  const parts = new StandardParts<TResult>(name, options, variant);
   return pipeline<TResult>(
     parts.timeBudget(),
-    ...parts.guards('', scope, hedging && new StandardHedging<TResult>(`${name}.hedging`, hedging, judge)),
-    parts.limiter(),
+    ...parts.guards('', scope, hedging),
+    limiter ?? parts.limiter(),
     parts.attemptLimit(),
   );
 }

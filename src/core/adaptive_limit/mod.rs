@@ -103,6 +103,12 @@ impl AdaptiveLimit {
         }
     }
 
+    /// Keeps what has been learned, and moves the limit only as far as the new bounds require.
+    pub fn set_bounds(&mut self, min: f64, max: f64) {
+        (self.min, self.max) = (min, max);
+        self.set_limit(self.limit);
+    }
+
     #[inline]
     pub fn limit(&self) -> f64 {
         // `round` is a library call on x86-64.

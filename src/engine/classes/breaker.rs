@@ -158,6 +158,8 @@ class! {
         new(scope: Option<Handle<MemoryScopeCore>>, name: Text, rules: CircuitRules, now: Option<f64>);
         /// With `defer`, a change of state that time or an outcome calls for is reported and not made.
         fn ask(request: CircuitRequest, defer: bool, now: Option<f64>) -> MemoryCircuitAnswer;
+        /// For an unshared circuit, which keeps its state.
+        fn set_rules(rules: CircuitRules);
         /// Whether no sharer has changed the circuit since the last `ask`.
         fn is_current() -> bool;
         fn snapshot(now: Option<f64>) -> Snapshot;
@@ -184,6 +186,10 @@ impl BreakerCore {
     ) -> Result<MemoryCircuitAnswer> {
         let circuit = self.state.answer(request.checked()?, defer, self.location.clock(now))?;
         Ok(MemoryCircuitAnswer { circuit, found_table_full: self.state.found_table_full() })
+    }
+
+    fn set_rules(&mut self, rules: CircuitRules) {
+        self.state.set_rules(rules.into());
     }
 
     fn is_current(&mut self) -> bool {

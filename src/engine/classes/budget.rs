@@ -7,6 +7,8 @@ class! {
     /// The budget that retries and hedges share.
     BudgetCore {
         new(ratio: f64, min_per_second: f64, window_ms: f64);
+        /// Keeps the attempts that have been counted.
+        fn set_rules(ratio: f64, min_per_second: f64, window_ms: f64);
         /// Counts a first attempt.
         fn deposit(now: f64);
         /// Counts a retry, if one is allowed.
@@ -31,6 +33,10 @@ impl BudgetCore {
             attempts: Attempts::default(),
             clock: SteadyClock::default(),
         }
+    }
+
+    fn set_rules(&mut self, ratio: f64, min_per_second: f64, window_ms: f64) {
+        self.rules = Rules::new(ratio, min_per_second, window_ms);
     }
 
     fn deposit(&mut self, now: f64) {

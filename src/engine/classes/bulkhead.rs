@@ -36,12 +36,21 @@ record! {
     }
 }
 
+record! {
+    /// The range of an adaptive limit.
+    struct LimitBounds {
+        min: f64,
+        max: f64,
+    }
+}
+
 class! {
     /// A limit on calls in flight, with a queue.
     BulkheadCore {
         new(max_concurrent: f64, max_queue: f64);
-        /// Lets the limit find its own value, and returns the first.
-        fn adapt(min: f64, max: f64) -> f64;
+        /// Keeps the slots that are held and the waiters. With `bounds`, the limit finds its own
+        /// value, from the one that it has found so far. Returns the limit, and `admitWaiter` must follow.
+        fn resize(max_concurrent: f64, max_queue: f64, bounds: Option<LimitBounds>) -> f64;
         /// For a call with no priority, tenant or cost.
         fn enter(may_wait: bool) -> EntryAnswer;
         /// `priority` may be negative.
@@ -71,8 +80,16 @@ impl BulkheadCore {
         Self { bulkhead: Bulkhead::new(max_concurrent, max_queue), adaptive: None }
     }
 
-    fn adapt(&mut self, min: f64, max: f64) -> f64 {
-        self.bulkhead.limit = self.adaptive.insert(Box::new(AdaptiveLimit::new(min, max))).limit();
+    fn resize(&mut self, max_concurrent: f64, max_queue: f64, bounds: Option<LimitBounds>) -> f64 {
+        match (bounds, &mut self.adaptive) {
+            (None, adaptive) => *adaptive = None,
+            (Some(LimitBounds { min, max }), Some(adaptive)) => adaptive.set_bounds(min, max),
+            (Some(LimitBounds { min, max }), adaptive) => {
+                *adaptive = Some(Box::new(AdaptiveLimit::new(min, max)));
+            }
+        }
+        self.bulkhead.max_queue = max_queue;
+        self.bulkhead.limit = self.adaptive.as_ref().map_or(max_concurrent, |it| it.limit());
         self.bulkhead.limit
     }
 

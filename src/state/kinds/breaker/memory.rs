@@ -49,6 +49,16 @@ impl<T: SharedTable> Breaker<T> {
         Self { rules, own: None, shared: None }
     }
 
+    /// For an unshared breaker. Its circuit keeps its state, and the counts that both rules make alike.
+    pub fn set_rules(&mut self, rules: Rules) {
+        if let Some(circuit) = &mut self.own
+            && rules.counting_tag() != self.rules.counting_tag()
+        {
+            circuit.forget_calls();
+        }
+        self.rules = rules;
+    }
+
     /// `table` has this module's `shape`. The breaker takes a slot in it at once, so that its name is listed.
     pub fn shared(
         rules: Rules,

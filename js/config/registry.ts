@@ -1,0 +1,158 @@
+import { toError } from '../common/callbacks.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../common/events.js';
+import type { OptionNames } from '../common/misspellings.js';
+import { forwardProxies } from '../common/proxies.js';
+import { recordOptions } from '../common/settings.js';
+import { invalidOptionMessage, isUnset, readKey, readOptions } from '../common/validation.js';
+import type { Policy } from '../execution/types.js';
+import { type FileContent, filePathOf, readFileNow, watchFile } from '../platform/config-file.js';
+import { emitWarning } from '../platform/index.js';
+import { readScope, type Scope } from '../scopes/scope.js';
+import { suggestion } from './field-types.js';
+import { KeptParts } from './kept-parts.js';
+import { NamedPipeline } from './named-pipeline.js';
+import { at, type Pipelines, readConfig, readConfigBytes } from './read-config.js';
+import type { RegistryConfig } from './types.js';
+
+export interface PolicyRegistryOptions {
+  /** A JSON file of at most 1 MiB, as a path or a `file:` URL. It is read now, and again whenever it changes. */
+  file?: string | { readonly href: string } | undefined;
+  /** The settings themselves, in place of `file`. */
+  config?: RegistryConfig | undefined;
+  /** Shares each pipeline's circuit as `<name>.breaker`, and its limiter as `<name>.limiter`. */
+  scope?: Scope | undefined;
+}
+
+/** The names of the pipelines that a reload has touched. */
+export interface ReloadEventArgs {
+  readonly added: readonly string[];
+  readonly changed: readonly string[];
+  readonly removed: readonly string[];
+}
+
+const OPTIONS: OptionNames<PolicyRegistryOptions> = {
+  file: ['path', 'filename', 'configFile'],
+  config: ['policies', 'pipelines', 'settings'],
+  scope: [],
+};
+
+interface Entry {
+  readonly parts: KeptParts;
+  readonly pipeline: NamedPipeline;
+  /** Whether `get` has returned the pipeline. */
+  isInUse: boolean;
+}
+
+/** Standard pipelines by name, whose settings can change while they run. */
+export class PolicyRegistry {
+  static {
+    forwardProxies(PolicyRegistry);
+  }
+
+  readonly #reloads = new PolicyEventEmitter<ReloadEventArgs>();
+  /** New settings are in force. */
+  readonly onReload: PolicyEvent<ReloadEventArgs> = this.#reloads.subscribe;
+  readonly #errors = new PolicyEventEmitter<Error>();
+  /** The file was refused, and the old settings stay. With no listener, the error becomes a process warning. */
+  readonly onError: PolicyEvent<Error> = this.#errors.subscribe;
+  readonly #scope: Scope | undefined;
+  /** The pipelines of the settings in force, and those in use that the settings no longer have. */
+  readonly #entries = new Map<string, Entry>();
+  #settings: Pipelines = new Map();
+  readonly #stopWatching: (() => void) | undefined;
+
+  /** Throws if the settings are refused, or the file cannot be read. */
+  constructor(options: PolicyRegistryOptions) {
+    const { file, config, scope } = readOptions(options);
+    recordOptions(this, PolicyRegistry, options, OPTIONS);
+    this.#scope = readScope(scope);
+    if (isUnset(file) === (config == null)) throw new TypeError('PolicyRegistry needs either file or config');
+    if (isUnset(file)) {
+      this.#apply(readConfig(config));
+      return;
+    }
+    if (typeof file !== 'string' && typeof file.href !== 'string') {
+      throw new TypeError(invalidOptionMessage('file', 'a path or a file: URL', file));
+    }
+    const path = filePathOf(file);
+    const bytes = at(path, () => readFileNow(path));
+    at(path, () => this.#apply(readConfigBytes(bytes)));
+    this.#stopWatching = watchFile(path, bytes, (content) => this.#reload(path, content));
+  }
+
+  /** The pipeline of that name, which is the same object after every reload. An unknown name throws a `RangeError`. */
+  get<TResult = unknown>(name: string): Policy<TResult> {
+    const key = readKey('name', name) ?? '';
+    const entry = this.#entries.get(key);
+    if (entry === undefined) {
+      const help = suggestion(key, this.#entries.keys());
+      throw new RangeError(`The registry has no pipeline named ${JSON.stringify(key.slice(0, 200))}.${help}`);
+    }
+    entry.isInUse = true;
+    return entry.pipeline as Policy<TResult>;
+  }
+
+  /** Replaces all the settings, until the next update or change of the file. If it throws, nothing has changed. */
+  update(config: RegistryConfig): void {
+    this.#reloads.emit(this.#apply(readConfig(config)));
+  }
+
+  /** Stops watching the file. The pipelines go on with their last settings, and the scope stays open. */
+  close(): void {
+    this.#stopWatching?.();
+  }
+
+  #reload(path: string, content: FileContent): void {
+    const load = (): ReloadEventArgs => {
+      if (!ArrayBuffer.isView(content)) throw new Error(content.message, { cause: content });
+      return this.#apply(readConfigBytes(content));
+    };
+    try {
+      this.#reloads.emit(at(path, load));
+    } catch (thrown) {
+      const error = toError(thrown);
+      if (this.#errors.isObserved) this.#errors.emit(error);
+      else emitWarning(`A registry keeps its old settings. ${error.message}`, 'POLLY_CONFIG_REFUSED');
+    }
+  }
+
+  /** Everything that can fail comes before the first change. */
+  #apply(settings: Pipelines): ReloadEventArgs {
+    const before = this.#settings;
+    const touched = [...settings].filter(
+      ([name, config]) => JSON.stringify(config) !== JSON.stringify(before.get(name)),
+    );
+    for (const [name, config] of touched) this.#entries.get(name)?.parts.check(config);
+    const prepared = touched.map(([name, config]) => {
+      const parts = this.#entries.get(name)?.parts ?? new KeptParts(name, this.#scope);
+      return { name, parts, ...parts.prepare(config) };
+    });
+    this.#settings = settings;
+    for (const { name, parts, pipeline, commit } of prepared) {
+      commit();
+      const entry = this.#entries.get(name);
+      if (entry !== undefined) NamedPipeline.replace(entry.pipeline, pipeline);
+      else this.#entries.set(name, { parts, pipeline: new NamedPipeline(name, pipeline), isInUse: false });
+    }
+    const removed = [...before.keys()].filter((name) => !settings.has(name));
+    for (const name of removed) this.#remove(name);
+    const names = touched.map(([name]) => name);
+    return {
+      added: names.filter((name) => !before.has(name)),
+      changed: names.filter((name) => before.has(name)),
+      removed,
+    };
+  }
+
+  /** A slip in a file must not fail a running program's calls, so a pipeline that is in use stays. */
+  #remove(name: string): void {
+    if (!this.#entries.get(name)?.isInUse) {
+      this.#entries.delete(name);
+      return;
+    }
+    emitWarning(
+      `The pipeline ${JSON.stringify(name)} is in use, but has left its registry's settings. It keeps its last ones.`,
+      'POLLY_PIPELINE_REMOVED',
+    );
+  }
+}
