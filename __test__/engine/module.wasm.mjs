@@ -46,11 +46,12 @@ test('memory is flat over 1,000,000 dropped policies', async () => {
 });
 
 test('keys of any length and content stay apart while the memory grows', () => {
-  const cache = new polly.MemoryCacheProvider();
+  const limiter = new polly.FixedWindowLimiter({ limit: 1, windowMs: 600_000 });
   const before = memoryBytes();
   const long = 'k'.repeat(before / 2);
   const keys = ['', '\ud800', '\ud801', 'k'.repeat(2048), 'k'.repeat(2049), `${long}a`, `${long}b`, 'short'];
-  for (const [index, key] of keys.entries()) cache.set(key, index, 600_000);
+  const acquireEach = () => keys.map((key) => limiter.acquire({ key }));
+  expect(acquireEach()).toEqual(keys.map(() => true));
   expect(memoryBytes()).toBeGreaterThan(before);
-  expect(keys.map((key) => cache.get(key))).toEqual([...keys.keys()]);
+  expect(acquireEach()).toEqual(keys.map(() => false));
 });

@@ -13,7 +13,6 @@ async function differingBytes(store, prelude = '') {
     Date.now = () => 1;
     ${prelude}
     const polly = require('polly-native');
-    const cache = new polly.MemoryCacheProvider();
     const limiter = new polly.SlidingWindowLimiter({ limit: 1, windowMs: 1000 });
     for (let index = 0; index < 1000; index++) { const key = 'key' + index; ${store}; }
     process.stdout.write(Buffer.from(memory.buffer).toString('base64'));`;
@@ -22,7 +21,8 @@ async function differingBytes(store, prelude = '') {
   return first.reduce((count, byte, index) => count + (byte !== second[index]), 0);
 }
 
-test.for(['cache.set(key, 1, 1000)', 'limiter.acquire({ key })'])('%s hashes by a random seed', async (store) => {
+test('a limiter hashes its keys by a random seed', async () => {
+  const store = 'limiter.acquire({ key })';
   expect(await differingBytes(store, FIXED_SEED)).toBe(0);
   expect(await differingBytes(store)).toBeGreaterThan(1000);
 });

@@ -19,8 +19,11 @@ function seededRandom() {
   };
 }
 
-/** The key of rank r, with a probability close to proportional to 1/r, as in Zipf's law. */
-const popularKey = (random) => keyFor(Math.floor(DISTINCT_KEYS ** random()) - 1, 'item');
+/** The rank r, with a probability close to proportional to 1/r, as in Zipf's law. */
+const popularRank = (random) => Math.floor(DISTINCT_KEYS ** random()) - 1;
+const popularKey = (random) => keyFor(popularRank(random), 'item');
+const loopingKey = (_, index) => keyFor(index % (1.5 * ENTRIES), 'item');
+const recentKey = (random, index) => keyFor((index >> 2) - Math.floor(random() * ENTRIES), 'recent');
 
 function hitRateRow(name, workload, nextKey, target = 1) {
   const replay = (cache) => () => {
@@ -64,6 +67,18 @@ export default [
     targets: { 'lru-cache': 0.8 },
   },
   {
+    name: 'cache-mixed',
+    work: 'Cache `get`, and `set` on a miss; skewed keys, each a new string',
+    contenders: bothCaches((cache) => {
+      const random = seededRandom();
+      const ranks = Array.from({ length: 10 * DISTINCT_KEYS }, () => popularRank(random));
+      return synchronous((index) => {
+        const key = `catalogue:item:${ranks[index % ranks.length]}`;
+        if (cache.get(key) === undefined) cache.set(key, 1);
+      });
+    }),
+  },
+  {
     name: 'cache-policy',
     work: '`CachePolicy`, a hit',
     contenders: {
@@ -81,12 +96,10 @@ export default [
   hitRateRow('hits-scans', 'skewed, with scans of keys never seen again', (random, index) =>
     index % (5 * ENTRIES) < 3 * ENTRIES ? popularKey(random) : keyFor(index, 'scan'),
   ),
-  hitRateRow('hits-loop', 'a loop over 1.5 times the capacity', (_, index) => keyFor(index % (1.5 * ENTRIES), 'item')),
+  hitRateRow('hits-loop', 'a loop over 1.5 times the capacity', loopingKey),
   // This workload suits LRU best. The target is to come within three points of lru-cache's 72%.
-  hitRateRow(
-    'hits-recent',
-    'recent keys, in a moving window',
-    (random, index) => keyFor((index >> 2) - Math.floor(random() * ENTRIES), 'recent'),
-    0.96,
+  hitRateRow('hits-recent', 'recent keys, in a moving window', recentKey, 0.96),
+  hitRateRow('hits-phases', 'skewed, recent and looping keys by turns, 50,000 requests each', (random, index) =>
+    [popularKey, recentKey, loopingKey][Math.floor(index / (50 * ENTRIES)) % 3](random, index),
   ),
 ];

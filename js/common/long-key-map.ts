@@ -1,7 +1,7 @@
 /** V8 hashes a longer string by its length alone, so in a `Map` all such keys of one length collide. */
 const MAX_HASHED_LENGTH = 16_383;
 
-function isLong(key: unknown): key is string {
+export function isLong(key: unknown): key is string {
   return typeof key === 'string' && key.length > MAX_HASHED_LENGTH;
 }
 

@@ -4,6 +4,7 @@ import { ownExtended, runExtended } from './load-extended.js';
 
 export const MAX_LIMITS = 8;
 export const MAX_WINDOW_CALLS = 1024;
+export const MAX_CACHE_USES = 64;
 export const MAX_QUORUM = 32;
 export const DEFAULT_SEGMENTS = 10;
 export const MAX_SEGMENTS = 1000;
@@ -20,13 +21,11 @@ export interface BudgetRules {
   readonly windowMs: number;
 }
 
-export interface CacheAnswer {
-  /** Where JS keeps the value. */
-  readonly slot?: number | undefined;
-  /** Entries were evicted or have expired, and `takeDropped` has yet to name their slots. */
-  readonly hasDropped: boolean;
-  /** Some entry can expire, so every call must pass the time. */
-  readonly hasExpiries: boolean;
+export interface CacheInsertion {
+  /** Where JS keeps the key and the value. */
+  readonly slot: number;
+  /** The slot was taken from another entry, which JS must forget. */
+  readonly hasEvicted: boolean;
 }
 
 export interface Charge {
@@ -358,11 +357,10 @@ function codeOfSampleKind(name: SampleKind): number {
   }
 }
 
-function readCacheAnswer(at: number): CacheAnswer {
+function readCacheInsertion(at: number): CacheInsertion {
   return {
-    slot: operands[at] === 0 ? undefined : operands[at + 1]! | 0,
-    hasDropped: operands[at + 2] === 1,
-    hasExpiries: operands[at + 3] === 1,
+    slot: operands[at]! | 0,
+    hasEvicted: operands[at + 1] === 1,
   };
 }
 
@@ -881,7 +879,7 @@ export class BulkheadCore {
   }
 }
 
-/** A cache's keys, expiry and eviction. */
+/** A cache's expiry and eviction. Its time is the last `now` that `takeExpired` was given. */
 export class CacheCore {
   declare readonly handle: number;
   readonly #owner: object;
@@ -894,41 +892,63 @@ export class CacheCore {
     this.#owner = ownExtended(this.handle);
   }
 
-  get(key: string, now: number | undefined): CacheAnswer {
+  /** Counts a use of each of the `used` slots, and then makes room for a new key. */
+  insert(hash: number, ttlMs: number, used: readonly number[]): CacheInsertion {
     operands[0] = 129;
     operands[1] = this.handle;
-    operands[2] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[3] = now; }
-    runExtended(key);
-    return readCacheAnswer(128);
+    operands[2] = hash;
+    operands[3] = ttlMs;
+    operands[4] = used.length;
+    for (let i = 0, at = 5; i < used.length && i < 64; i++, at += 1) { operands[at] = used[i]!; }
+    runExtended();
+    return readCacheInsertion(128);
   }
 
-  /** A finite `ttlMs` needs `now`. */
-  set(key: string, ttlMs: number, now: number | undefined): CacheAnswer {
+  touch(used: readonly number[]): void {
     operands[0] = 130;
     operands[1] = this.handle;
-    operands[2] = ttlMs;
-    operands[3] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[4] = now; }
-    runExtended(key);
-    return readCacheAnswer(128);
+    operands[2] = used.length;
+    for (let i = 0, at = 3; i < used.length && i < 64; i++, at += 1) { operands[at] = used[i]!; }
+    runExtended();
   }
 
-  delete(key: string, now: number | undefined): CacheAnswer {
+  setTtl(slot: number, ttlMs: number): void {
     operands[0] = 131;
     operands[1] = this.handle;
-    operands[2] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[3] = now; }
-    runExtended(key);
-    return readCacheAnswer(128);
+    operands[2] = slot;
+    operands[3] = ttlMs;
+    runExtended();
   }
 
-  /** A slot whose value must be let go. */
-  takeDropped(): CacheAnswer {
+  remove(slot: number): void {
     operands[0] = 132;
     operands[1] = this.handle;
+    operands[2] = slot;
     runExtended();
-    return readCacheAnswer(128);
+  }
+
+  /** Removes one expired entry, and returns its slot. */
+  takeExpired(now: number): number | undefined {
+    operands[0] = 133;
+    operands[1] = this.handle;
+    operands[2] = now;
+    runExtended();
+    return operands[128] === 0 ? undefined : operands[129]! | 0;
+  }
+
+  isExpired(slot: number): boolean {
+    operands[0] = 134;
+    operands[1] = this.handle;
+    operands[2] = slot;
+    runExtended();
+    return operands[128] === 1;
+  }
+
+  hasExpiries(): boolean {
+    operands[0] = 135;
+    operands[1] = this.handle;
+    runExtended();
+    return operands[128] === 1;
   }
 }
 

@@ -1,10 +1,10 @@
 //! Hashers with a secret key, so that nobody can choose keys that collide.
 
 #[cfg(native)]
-pub use {quick_cache::DefaultHashBuilder as CacheRandomState, std::hash::RandomState};
+pub use std::hash::RandomState;
 
 #[cfg(not(native))]
-pub use seeded::{RandomState, RandomState as CacheRandomState, seed};
+pub use seeded::{RandomState, seed};
 
 /// WebAssembly has no source of randomness, so the standard library's keys are predictable there.
 #[cfg(not(native))]

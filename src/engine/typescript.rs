@@ -17,6 +17,7 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/js/engine/generated.ts"
 const CONSTANTS: &[(&str, f64)] = &[
     ("MAX_LIMITS", MAX_LIMITS as f64),
     ("MAX_WINDOW_CALLS", crate::core::breaker::MAX_WINDOW_CALLS as f64),
+    ("MAX_CACHE_USES", crate::core::cache::MAX_CACHE_USES as f64),
     ("MAX_QUORUM", crate::core::breaker::MAX_QUORUM as f64),
     ("DEFAULT_SEGMENTS", DEFAULT_SEGMENTS as f64),
     ("MAX_SEGMENTS", MAX_SEGMENTS as f64),

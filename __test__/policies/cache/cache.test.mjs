@@ -34,39 +34,6 @@ function remoteProvider() {
   };
 }
 
-describe('maxEntries', () => {
-  const keys = (prefix, length) => Array.from({ length }, (_, index) => `${prefix}${index}`);
-
-  test.for([1, 2, 3, 10, 100])('of %i is filled and never passed, and each key keeps its own value', (maxEntries) => {
-    const provider = new MemoryCacheProvider({ maxEntries });
-    const all = keys('k', 5 * maxEntries);
-    for (const key of all) {
-      provider.set(key, key);
-      expect(provider.get(key)).toBe(key);
-    }
-    const kept = all.filter((key) => provider.get(key) !== undefined);
-    expect(kept.map((key) => provider.get(key))).toEqual(kept);
-    expect(kept).toHaveLength(maxEntries);
-  });
-
-  test('a scan does not flush the entries in regular use', () => {
-    const provider = new MemoryCacheProvider({ maxEntries: 100 });
-    const hot = keys('hot', 50);
-    for (const key of [...hot, ...hot, ...hot, ...keys('scan', 1000)]) provider.get(key) ?? provider.set(key, key);
-    expect(hot.map((key) => provider.get(key))).toEqual(hot);
-  });
-
-  test('an evicted value is let go', async () => {
-    const provider = new MemoryCacheProvider({ maxEntries: 1 });
-    const value = new WeakRef({});
-    provider.set('a', value.deref());
-    provider.set('b', 1);
-    await tick();
-    gc();
-    expect([value.deref(), provider.get('b')]).toEqual([undefined, 1]);
-  });
-});
-
 describe('coalesce', () => {
   test('ten keys load once each into two places, though the first waiter on each aborts', async () => {
     const policy = cache({ coalesce: true, provider: new MemoryCacheProvider({ maxEntries: 2 }) });

@@ -2,7 +2,8 @@ import type { OptionNames } from '../../common/misspellings.js';
 import { unproxied } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
 import { COUNT, invalidOptionMessage, readLimitMs, readNumber, readOptions } from '../../common/validation.js';
-import { type CacheAnswer, CacheCore } from '../../engine/generated.js';
+import { CacheCore, MAX_CACHE_USES } from '../../engine/generated.js';
+import { SlotsByKey } from './slots-by-key.js';
 
 /** Where a `CachePolicy` keeps values. Each method may return a promise. */
 export interface ICacheProvider {
@@ -14,7 +15,7 @@ export interface ICacheProvider {
 }
 
 export interface MemoryCacheProviderOptions {
-  /** The most entries kept. Entries that were used only once are evicted first. Default: no limit. */
+  /** The most entries kept. Eviction weighs how often and how lately each was used. Default: no limit. */
   maxEntries?: number | undefined;
 }
 
@@ -24,63 +25,127 @@ const OPTIONS: OptionNames<MemoryCacheProviderOptions> = {
 
 const MAX_ENTRIES = 2 ** 32 - 1;
 
-/** The prefix under which the index stores a key that is not a plain string. */
-const ESCAPE = '\uffff';
-const objectIds = new WeakMap<object, number>();
-let lastObjectId = 0;
+/** Bounds the pause when very many entries expire together. */
+const MAX_EXPIRED_PER_USE = 16_384;
 
-/** Untyped code uses other keys than strings, and they stay as distinct as in a `Map`. */
-function indexKey(key: unknown): string {
-  if (typeof key === 'string') return key.startsWith(ESCAPE) ? ESCAPE + key : key;
-  if (typeof key === 'symbol') throw new TypeError(invalidOptionMessage('A cache key', 'a string', key));
-  if (Object(key) !== key) return `${ESCAPE}${typeof key}:${key}`;
-  if (!objectIds.has(key as object)) objectIds.set(key as object, ++lastObjectId);
-  return `${ESCAPE}#${objectIds.get(key as object)}`;
-}
+/** Rounds are numbered modulo this mask, so that V8 stores them as small integers. */
+const ROUND_MASK = 2 ** 30 - 1;
 
 /** A synchronous cache in this thread's memory. It returns the very object stored, and needs no timer. */
 export class MemoryCacheProvider implements ICacheProvider {
   readonly #core: CacheCore;
-  /** The values, at the slots that the Rust index assigns. If Rust held a value, a cycle through it would leak. */
+  readonly #isBounded: boolean;
+  readonly #slots: SlotsByKey;
+  /** The values, at the slots that the core assigns. If Rust held a value, a cycle through it would leak. */
   readonly #values: unknown[] = [];
-  #hasExpiries = false;
+
+  // A call to the core costs more than a whole hit, and the core needs to know of hits only when it next evicts. So hits
+  // are collected, and an entry counts as used at most once in a round, which lasts from one new key to the next.
+  #round = 0;
+  /** By slot, the last round in which the entry was used. */
+  readonly #usedInRound: number[] = [];
+  /** The used slots that the core has not been told of. */
+  readonly #used: number[] = [];
+
+  /** False only if no entry can expire, and then the clock is not read. */
+  #mayExpire = false;
+  /** The clock's reading when the core last had no expired entry left. Undefined while it has some. */
+  #sweptAt: number | undefined;
 
   constructor(options?: MemoryCacheProviderOptions) {
     const maxEntries = readNumber('maxEntries', readOptions(options).maxEntries, COUNT, MAX_ENTRIES);
     this.#core = new CacheCore(Math.min(maxEntries, MAX_ENTRIES));
+    this.#isBounded = maxEntries < MAX_ENTRIES;
+    this.#slots = new SlotsByKey(this.#isBounded ? maxEntries : undefined);
     recordOptions(this, MemoryCacheProvider, options, OPTIONS);
   }
 
   get(key: string): unknown {
     const self = #core in this ? this : unproxied<MemoryCacheProvider>(this);
-    const slot = self.#slotOf(self.#core.get(indexKey(key), self.#hasExpiries ? Date.now() : undefined));
-    return slot === undefined ? undefined : self.#values[slot];
+    if (self.#mayExpire) self.#sweep();
+    const slot = self.#slotOf(key);
+    if (slot === undefined) return undefined;
+    if (self.#mayExpire && self.#sweptAt === undefined && self.#core.isExpired(slot)) return undefined;
+    if (self.#usedInRound[slot] !== self.#round) self.#noteUse(slot);
+    return self.#values[slot];
   }
 
   set(key: string, value: unknown, ttlMs?: number): void {
     const self = #core in this ? this : unproxied<MemoryCacheProvider>(this);
     const lifeMs = readLimitMs('ttlMs', ttlMs);
-    const now = self.#hasExpiries || lifeMs !== Number.POSITIVE_INFINITY ? Date.now() : undefined;
-    self.#values[self.#slotOf(self.#core.set(indexKey(key), lifeMs, now)) as number] = value;
+    const expires = lifeMs !== Number.POSITIVE_INFINITY;
+    if (self.#mayExpire || expires) self.#sweep();
+    if (expires) self.#mayExpire = true;
+    let slot = self.#slotOf(key);
+    if (slot === undefined) {
+      slot = self.#insert(key, lifeMs);
+    } else {
+      if (self.#mayExpire) self.#core.setTtl(slot, lifeMs);
+      if (self.#usedInRound[slot] !== self.#round) self.#noteUse(slot);
+    }
+    self.#values[slot] = value;
   }
 
   delete(key: string): void {
     const self = #core in this ? this : unproxied<MemoryCacheProvider>(this);
-    self.#slotOf(self.#core.delete(indexKey(key), self.#hasExpiries ? Date.now() : undefined));
+    if (self.#mayExpire) self.#sweep();
+    const slot = self.#slotOf(key);
+    if (slot === undefined) return;
+    self.#core.remove(slot);
+    self.#release(slot);
   }
 
-  /** Returns the answer's slot, having let go of the values that the core has evicted or found expired. */
-  #slotOf({ slot, hasDropped, hasExpiries }: CacheAnswer): number | undefined {
-    this.#hasExpiries = hasExpiries;
-    if (hasDropped) this.#releaseDropped();
+  #slotOf(key: unknown): number | undefined {
+    const slot = this.#slots.get(key);
+    if (slot === undefined && typeof key === 'symbol') {
+      throw new TypeError(invalidOptionMessage('A cache key', 'a string', key));
+    }
     return slot;
   }
 
-  #releaseDropped(): void {
-    for (let hasMore = true; hasMore; ) {
-      const { slot, hasDropped } = this.#core.takeDropped();
-      this.#values[slot as number] = undefined;
-      hasMore = hasDropped;
+  #insert(key: unknown, lifeMs: number): number {
+    const { slot, hasEvicted } = this.#core.insert(this.#slots.missedHash >>> 0, lifeMs, this.#used);
+    this.#clearUsed();
+    if (hasEvicted) this.#slots.delete(slot);
+    this.#slots.add(key, slot);
+    this.#usedInRound[slot] = this.#round;
+    // A cache with no bound evicts nothing, so it stays in one round and reports no use.
+    if (this.#isBounded) this.#round = (this.#round + 1) & ROUND_MASK;
+    return slot;
+  }
+
+  #noteUse(slot: number): void {
+    if (this.#used.length === MAX_CACHE_USES) {
+      this.#core.touch(this.#used);
+      this.#clearUsed();
     }
+    this.#used.push(slot);
+    this.#usedInRound[slot] = this.#round;
+  }
+
+  /** Setting the length to 0 would free the array's storage, for the next hit to allocate again. */
+  #clearUsed(): void {
+    while (this.#used.length > 0) this.#used.pop();
+  }
+
+  /** Gives the core the time, and lets go of what has expired. Nothing more expires until the clock moves. */
+  #sweep(): void {
+    const now = Date.now();
+    if (now === this.#sweptAt) return;
+    this.#sweptAt = undefined;
+    for (let count = 0; count < MAX_EXPIRED_PER_USE; count++) {
+      const slot = this.#core.takeExpired(now);
+      if (slot === undefined) {
+        this.#sweptAt = now;
+        this.#mayExpire = this.#core.hasExpiries();
+        return;
+      }
+      this.#release(slot);
+    }
+  }
+
+  #release(slot: number): void {
+    this.#slots.delete(slot);
+    this.#values[slot] = undefined;
   }
 }

@@ -1,36 +1,38 @@
-use crate::core::cache::{CacheIndex, Slot};
-use crate::engine::protocol::class::{Text, class};
+use crate::core::cache::{CacheIndex, MAX_CACHE_USES, Slot};
+use crate::engine::protocol::class::{Numbers, class};
 use crate::engine::protocol::handles::Object;
 use crate::engine::protocol::wire::record;
 use crate::state::steady_clock::SteadyClock;
 
 record! {
-    struct CacheAnswer {
-        /// Where JS keeps the value.
-        slot: Option<u32>,
-        /// Entries were evicted or have expired, and `takeDropped` has yet to name their slots.
-        has_dropped: bool,
-        /// Some entry can expire, so every call must pass the time.
-        has_expiries: bool,
+    struct CacheInsertion {
+        /// Where JS keeps the key and the value.
+        slot: u32,
+        /// The slot was taken from another entry, which JS must forget.
+        has_evicted: bool,
     }
 }
 
 class! {
-    /// A cache's keys, expiry and eviction.
+    /// A cache's expiry and eviction. Its time is the last `now` that `takeExpired` was given.
     CacheCore {
         new(max_entries: f64);
-        fn get(key: Text, now: Option<f64>) -> CacheAnswer;
-        /// A finite `ttlMs` needs `now`.
-        fn set(key: Text, ttl_ms: f64, now: Option<f64>) -> CacheAnswer;
-        fn delete(key: Text, now: Option<f64>) -> CacheAnswer;
-        /// A slot whose value must be let go.
-        fn take_dropped() -> CacheAnswer;
+        /// Counts a use of each of the `used` slots, and then makes room for a new key.
+        fn insert(hash: u32, ttl_ms: f64, used: Numbers<MAX_CACHE_USES>) -> CacheInsertion;
+        fn touch(used: Numbers<MAX_CACHE_USES>);
+        fn set_ttl(slot: u32, ttl_ms: f64);
+        fn remove(slot: u32);
+        /// Removes one expired entry, and returns its slot.
+        fn take_expired(now: f64) -> Option<u32>;
+        fn is_expired(slot: u32) -> bool;
+        fn has_expiries() -> bool;
     }
 }
 
 pub struct CacheCore {
     index: CacheIndex,
     clock: SteadyClock,
+    now: f64,
 }
 
 impl Object for CacheCore {
@@ -42,37 +44,42 @@ impl Object for CacheCore {
 
 impl CacheCore {
     fn new(max_entries: f64) -> Self {
-        Self { index: CacheIndex::new((max_entries as u32).max(1)), clock: SteadyClock::default() }
+        let index = CacheIndex::new((max_entries as u32).max(1));
+        Self { index, clock: SteadyClock::default(), now: 0.0 }
     }
 
     #[inline]
-    fn get(&mut self, Text(key): Text, now: Option<f64>) -> CacheAnswer {
-        let slot = self.index.get(key, self.clock.read_if_given(now));
-        self.answer(slot)
-    }
-
-    fn set(&mut self, Text(key): Text, ttl_ms: f64, now: Option<f64>) -> CacheAnswer {
-        let now = self.clock.read_if_given(now);
-        let slot = self.index.set(key, now + ttl_ms, now);
-        self.answer(Some(slot))
-    }
-
-    fn delete(&mut self, Text(key): Text, now: Option<f64>) -> CacheAnswer {
-        self.index.delete(key, self.clock.read_if_given(now));
-        self.answer(None)
-    }
-
-    fn take_dropped(&mut self) -> CacheAnswer {
-        let slot = self.index.take_dropped();
-        self.answer(slot)
+    fn insert(&mut self, hash: u32, ttl_ms: f64, used: Numbers<MAX_CACHE_USES>) -> CacheInsertion {
+        self.touch(used);
+        let has_evicted = self.index.is_full();
+        CacheInsertion { slot: self.index.insert(hash, self.now + ttl_ms), has_evicted }
     }
 
     #[inline]
-    fn answer(&self, slot: Option<Slot>) -> CacheAnswer {
-        CacheAnswer {
-            slot: slot.map(|slot| slot as u32),
-            has_dropped: self.index.dropped() > 0,
-            has_expiries: self.index.has_expiries(),
+    fn touch(&mut self, Numbers(used): Numbers<MAX_CACHE_USES>) {
+        for &slot in used {
+            self.index.touch(slot as Slot);
         }
+    }
+
+    fn set_ttl(&mut self, slot: Slot, ttl_ms: f64) {
+        self.index.set_expiry(slot, self.now + ttl_ms);
+    }
+
+    fn remove(&mut self, slot: Slot) {
+        self.index.remove(slot);
+    }
+
+    fn take_expired(&mut self, now: f64) -> Option<Slot> {
+        self.now = self.clock.read(now);
+        self.index.take_expired(self.now)
+    }
+
+    fn is_expired(&mut self, slot: Slot) -> bool {
+        self.index.is_expired(slot, self.now)
+    }
+
+    fn has_expiries(&mut self) -> bool {
+        self.index.has_expiries()
     }
 }
