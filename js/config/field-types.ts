@@ -113,7 +113,9 @@ export function choice(choices: readonly string[], description: string): Field {
   return {
     schema: { description, enum: choices },
     read(value, path) {
-      if (choices.includes(value as string)) return value;
+      const written = typeof value === 'string' ? value.trim().toLowerCase() : undefined;
+      const chosen = choices.find((known) => known.toLowerCase() === written);
+      if (chosen !== undefined) return chosen;
       const message = invalidOptionMessage(path, `one of ${choices.join(', ')}`, value);
       throw new RangeError(`${message}.${typeof value === 'string' ? suggestion(value, choices) : ''}`);
     },

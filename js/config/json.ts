@@ -14,6 +14,7 @@ const MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/^#|\/\/|\/\*/, 'JSON has no comments'],
   [/^['‘’“”„]/, 'JSON needs straight double quotes (")'],
   [/^"$/, 'This text has no closing quote on its line'],
+  [/^Infinity$/, 'JSON needs "Infinity" in double quotes'],
   [/^(<{7}|={7}|>{7})/, 'A merge conflict is not resolved'],
 ];
 
