@@ -49,7 +49,13 @@ function checkLimiterNames(pipelines: Pipelines): void {
   }
 }
 
-export function readConfig(config: unknown): Pipelines {
+/** Both must be in their clean form. */
+export function isSameConfig(a: PipelineConfig, b: PipelineConfig | undefined): boolean {
+  return JSON.stringify(a) === JSON.stringify(b);
+}
+
+/** A pipeline that is the same in `inForce` is spared the slow part of the check. */
+export function readConfig(config: unknown, inForce?: Pipelines): Pipelines {
   const { $schema, ...given } = requireRecord(config, 'The settings', 'an object of pipelines by name');
   if ($schema !== undefined) SCHEMA_LOCATION.read($schema, '$schema');
   const names = Object.keys(given);
@@ -60,15 +66,15 @@ export function readConfig(config: unknown): Pipelines {
   for (const name of names) {
     PIPELINE_NAME.read(name, "A pipeline's name");
     const pipeline = PIPELINE.read(given[name], pathTo('', name)) as PipelineConfig;
-    checkParts(name, pipeline);
+    if (!isSameConfig(pipeline, inForce?.get(name))) checkParts(name, pipeline);
     pipelines.set(name, pipeline);
   }
   checkLimiterNames(pipelines);
   return pipelines;
 }
 
-export function readConfigBytes(bytes: Uint8Array): Pipelines {
-  return readConfig(parseJson(bytes));
+export function readConfigBytes(bytes: Uint8Array, inForce?: Pipelines): Pipelines {
+  return readConfig(parseJson(bytes), inForce);
 }
 
 /** Reads a file as a new registry would, and returns its pipelines' names. An error's message begins with `file`. */

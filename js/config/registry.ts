@@ -11,7 +11,7 @@ import { readScope, type Scope } from '../scopes/scope.js';
 import { suggestion } from './field-types.js';
 import { KeptParts } from './kept-parts.js';
 import { NamedPipeline } from './named-pipeline.js';
-import { at, type Pipelines, readConfig, readConfigBytes } from './read-config.js';
+import { at, isSameConfig, type Pipelines, readConfig, readConfigBytes } from './read-config.js';
 import type { RegistryConfig } from './types.js';
 
 export interface PolicyRegistryOptions {
@@ -94,7 +94,7 @@ export class PolicyRegistry {
 
   /** Replaces all the settings, until the next update or change of the file. If it throws, nothing has changed. */
   update(config: RegistryConfig): void {
-    this.#reloads.emit(this.#apply(readConfig(config)));
+    this.#reloads.emit(this.#apply(readConfig(config, this.#settings)));
   }
 
   /** Stops watching the file. The pipelines go on with their last settings, and the scope stays open. */
@@ -105,7 +105,7 @@ export class PolicyRegistry {
   #reload(path: string, content: FileContent): void {
     const load = (): ReloadEventArgs => {
       if (!ArrayBuffer.isView(content)) throw new Error(content.message, { cause: content });
-      return this.#apply(readConfigBytes(content));
+      return this.#apply(readConfigBytes(content, this.#settings));
     };
     try {
       this.#reloads.emit(at(path, load));
@@ -119,9 +119,7 @@ export class PolicyRegistry {
   /** Everything that can fail comes before the first change. */
   #apply(settings: Pipelines): ReloadEventArgs {
     const before = this.#settings;
-    const touched = [...settings].filter(
-      ([name, config]) => JSON.stringify(config) !== JSON.stringify(before.get(name)),
-    );
+    const touched = [...settings].filter(([name, config]) => !isSameConfig(config, before.get(name)));
     for (const [name, config] of touched) this.#entries.get(name)?.parts.check(config);
     const prepared = touched.map(([name, config]) => {
       const parts = this.#entries.get(name)?.parts ?? new KeptParts(name, this.#scope);

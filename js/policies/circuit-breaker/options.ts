@@ -6,6 +6,7 @@ import type { CircuitRules } from '../../engine/generated.js';
 import type { PolicyOptions } from '../../execution/types.js';
 import { readScope, type Scope, storedName } from '../../scopes/scope.js';
 import type { BackoffStrategy } from '../retry/backoff.js';
+import { handOver } from './handover.js';
 import { MemoryCircuit } from './memory-circuit.js';
 import { MemoryStateStore } from './memory-state-store.js';
 import { QuorumCircuit } from './quorum-circuit.js';
@@ -117,7 +118,8 @@ export function reopenCircuit(
   options: CircuitBreakerPolicyOptions<never>,
   rules: CircuitRules,
 ): () => Circuit {
-  if (options.scope == null) {
+  const { scope } = options;
+  if (scope == null) {
     return () => {
       (circuit as MemoryCircuit).setRules(rules);
       return circuit;
@@ -128,8 +130,8 @@ export function reopenCircuit(
   }
   const reopened = openCircuit(options, rules).circuit;
   return () => {
-    if (!(circuit instanceof QuorumCircuit)) return reopened;
-    circuit.adoptSettingsOf(reopened as QuorumCircuit);
+    if (!(circuit instanceof QuorumCircuit)) return handOver(circuit, reopened, scope);
+    circuit.adoptSettingsOf(reopened as QuorumCircuit, scope);
     return circuit;
   };
 }

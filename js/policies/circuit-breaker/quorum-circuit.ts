@@ -7,6 +7,8 @@ import { isPromise, toError } from '../../common/callbacks.js';
 import type { CircuitCounts, CircuitRequest, CircuitRules } from '../../engine/generated.js';
 import type { Execution } from '../../execution/execution.js';
 import { emitWarning } from '../../platform/index.js';
+import type { Scope } from '../../scopes/scope.js';
+import { handOver } from './handover.js';
 import { MemoryCircuit } from './memory-circuit.js';
 import { ADMIT, type CircuitState, type CircuitStatus, isOutcome, isRejecting, NO_TICKET, READ } from './status.js';
 import type { Circuit } from './store.js';
@@ -50,8 +52,9 @@ export class QuorumCircuit implements Circuit {
   }
 
   /** Takes the rules and the quorum of `other`, which has the same name, and keeps this sharer's own circuit. */
-  adoptSettingsOf(other: QuorumCircuit): void {
-    [this.#shared, this.#rules, this.#quorum] = [other.#shared, other.#rules, other.#quorum];
+  adoptSettingsOf(other: QuorumCircuit, scope: Scope): void {
+    this.#shared = handOver(this.#shared, other.#shared, scope);
+    [this.#rules, this.#quorum] = [other.#rules, other.#quorum];
     this.#own.setRules(other.#rules);
   }
 
