@@ -130,8 +130,12 @@ export {
   ProcessScope,
   type ProcessScopeOptions,
   type ScopeEntry,
-} from './scopes/memory-scopes.js';
+} from './scope-classes/memory-scopes.js';
+export {
+  RedisScope,
+  type ScopeRecoveredEventArgs,
+  type ScopeUnavailableEventArgs,
+} from './scope-classes/redis-scope.js';
 export type { RedisScopeOptions, RedisSentinelScopeOptions } from './scopes/redis/options.js';
-export { RedisScope, type ScopeRecoveredEventArgs, type ScopeUnavailableEventArgs } from './scopes/redis/scope.js';
 export type { Scope } from './scopes/scope.js';
 export type { Control, Override, StatusEntry } from './scopes/status.js';

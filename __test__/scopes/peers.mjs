@@ -1,6 +1,7 @@
 import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { HostScope, ProcessScope } from 'polly-native';
@@ -15,6 +16,7 @@ export function newDirectory() {
 /** A scope with a name of its own, which is removed when the test ends. */
 export function newScope(Scope) {
   const scope = new Scope({ name: randomUUID(), directory: Scope === HostScope ? newDirectory() : undefined });
+  if (Scope === HostScope) mkdirSync(scope.directory);
   onTestFinished(() => scope.remove());
   return scope;
 }

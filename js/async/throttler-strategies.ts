@@ -12,7 +12,7 @@ import {
 } from '../common/validation.js';
 import { KEEPS_SPACING, type Limiter } from '../policies/rate-limiter/limiter.js';
 import { GcraLimiter, SlidingWindowLimiter } from '../policies/rate-limiter/strategies.js';
-import { type HostScope, MemoryScope, type ProcessScope } from '../scopes/memory-scopes.js';
+import { type HostScope, MemoryScope, type ProcessScope } from '../scope-classes/memory-scopes.js';
 
 /** A root limiter's `take()` gives one too. */
 export type TryAcquireResult =

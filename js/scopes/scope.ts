@@ -3,6 +3,7 @@ import { DESCRIBE, OPEN } from '../common/symbols.js';
 import { invalidOptionMessage } from '../common/validation.js';
 import { utf8Length } from '../platform/index.js';
 import type { StateKind } from './state-kind.js';
+import type { Control, StatusEntry } from './status.js';
 
 /** The longest name, in UTF-8 bytes of its stored form. */
 const MAX_NAME_BYTES = 1000;
@@ -14,6 +15,12 @@ export abstract class Scope {
 
   /** @internal */
   abstract [DESCRIBE](): Description;
+
+  /** Every name in the scope, in order, with its settings and its state. It needs nothing constructed, and creates nothing. */
+  abstract status(): Promise<StatusEntry[]>;
+
+  /** Lets an operator change one name for all its sharers. An unknown name rejects with a `ScopeError`. */
+  abstract control(name: string): Promise<Control>;
 
   /** Detaches from the state, which remains for other sharers. Whatever was made with this scope then fails. */
   abstract close(): Promise<void>;

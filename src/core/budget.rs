@@ -72,9 +72,14 @@ impl Attempts {
         self.newest(rules, now);
         let first_attempts: f64 =
             self.buckets[1..].iter().map(|bucket| bucket.first_attempts).sum();
-        let retries: f64 = self.buckets.iter().map(|bucket| bucket.retries).sum();
+        let retries = self.retries();
         // The 1e-9 absorbs rounding: in floating point, 0.29 × 100 falls just short of 29.
         (rules.floor + (rules.ratio * first_attempts).max(0.0) - retries + 1e-9).floor().max(0.0)
+    }
+
+    /// The retries in the window, as of the last use.
+    pub fn retries(&self) -> f64 {
+        self.buckets.iter().map(|bucket| bucket.retries).sum()
     }
 
     /// Counts a retry and returns true, if the budget allows one.

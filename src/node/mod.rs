@@ -6,8 +6,11 @@
 
 mod engine;
 mod js_waker;
+mod memory_reader;
 mod memory_scopes;
 mod redis_credentials;
+mod redis_reader;
 mod redis_scope;
 mod redis_settings;
 mod slot_watch;
+mod status_types;

@@ -10,6 +10,7 @@ use super::local::LocalTable;
 use super::process::{ProcessScope, ProcessTable};
 use super::table::{Change, Entry, Key, RecordVersion, Shape, SharedTable, Table};
 
+#[derive(Clone)]
 pub enum AnyScope {
     Process(ProcessScope),
     #[cfg(native)]
@@ -23,6 +24,22 @@ impl AnyScope {
             #[cfg(native)]
             Self::Host(scope) => scope.table(item, shape).map(AnyTable::Host),
         }
+    }
+
+    /// Opens the item's table, if there is one, with the shape that it has.
+    #[cfg(native)]
+    pub fn existing_table(&self, item: &str) -> Result<Option<AnyTable>, ScopeError> {
+        let shape = match self {
+            // A process's table keeps the sizes that it was created with.
+            Self::Process(scope) => scope.holds(item).map(|kind| Shape {
+                kind,
+                control_words: 0,
+                record_words: 0,
+                max_keys: 0,
+            }),
+            Self::Host(scope) => scope.shape_of(item)?,
+        };
+        shape.map(|shape| self.table(item, &shape)).transpose()
     }
 
     pub fn holds(&self, item: &str) -> Result<Option<String>, ScopeError> {

@@ -74,13 +74,17 @@ impl Catalog {
         Ok(exists.then_some(shape.kind))
     }
 
-    fn existing_table(&self, item: &str, shape: &Shape) -> Result<Option<AnyTable>, ScopeError> {
+    pub fn existing_table(
+        &self,
+        item: &str,
+        shape: &Shape,
+    ) -> Result<Option<AnyTable>, ScopeError> {
         self.scope.holds(item)?.map(|_| self.scope.table(item, shape)).transpose()
     }
 }
 
 /// The item of the table that holds `name`.
-fn item_of(placement: Placement, name: &str) -> String {
+pub fn item_of(placement: Placement, name: &str) -> String {
     match placement {
         Placement::TablePerName { item_prefix } => format!("{item_prefix}{name}"),
         Placement::RecordPerName { item, .. } => item.to_owned(),

@@ -16,6 +16,8 @@ pub mod local;
 pub mod process;
 #[cfg(native)]
 pub mod redis;
+#[cfg(native)]
+pub mod status;
 pub mod steady_clock;
 pub mod table;
 #[cfg(native)]

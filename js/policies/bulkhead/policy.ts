@@ -187,11 +187,7 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
     const waits = isPromise(taking);
     const lease = waits ? await taking : taking;
     if (lease === undefined) return this.#refuse(call);
-    const release = holdSlots(call, () => {
-      const freeing = lease.release();
-      slots.release(lease);
-      return freeing;
-    });
+    const release = holdSlots(call, () => slots.release(lease));
     if (call.cancellation.aborted) {
       void release();
       throw call.cancellation.reason;

@@ -7,7 +7,7 @@ import { HeldLease } from '../rate-limiter/lease.js';
 import { ConcurrencyLimiter } from '../rate-limiter/strategies.js';
 
 /** Keeps a bulkhead's stored state apart from that of a limiter with the same name. */
-const NAME_PREFIX = 'bulkhead:';
+export const BULKHEAD_PREFIX = 'bulkhead:';
 
 /** The slots of a bulkhead in a scope, which are a `ConcurrencyLimiter`'s. Both counts are this thread's alone. */
 export class SharedSlots {
@@ -20,7 +20,7 @@ export class SharedSlots {
     storedName('With a scope, name', name);
     readNumber('With a scope, maxConcurrent', limit, COUNT);
     this.scope = scope;
-    this.#limiter = new ConcurrencyLimiter({ scope, name: `${NAME_PREFIX}${name}`, limit, maxQueue });
+    this.#limiter = new ConcurrencyLimiter({ scope, name: `${BULKHEAD_PREFIX}${name}`, limit, maxQueue });
   }
 
   /** `undefined` if the call is refused. Without `waitMs` it does not wait. */
@@ -31,9 +31,9 @@ export class SharedSlots {
     return answer.finally(() => this.queued--).then((later) => this.#count(later));
   }
 
-  release(lease: HeldLease): void {
+  release(lease: HeldLease): Promise<void> {
     this.active--;
-    void lease.release();
+    return lease.release();
   }
 
   #count(answer: unknown): HeldLease | undefined {

@@ -98,7 +98,7 @@ export function openCircuit(
   const size = readQuorum(options.quorum);
   if (scope) {
     const name = storedName('With a scope, name', options.name);
-    const circuit = scope[OPEN](CIRCUIT_STATE_KIND, { name, rules });
+    const circuit = scope[OPEN](CIRCUIT_STATE_KIND, { name, rules, quorum: size });
     if (size === undefined) return { circuit };
     return {
       circuit: new QuorumCircuit(circuit, rules, { name, size, castVote: scope[OPEN](VOTES_STATE_KIND, name) }),

@@ -125,7 +125,19 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     const reservedShare = readNumber('reservedShare', options.reservedShare, SHARE, 0);
     const leaseMs = readNumber('leaseMs', options.leaseMs, LEASE_MS, DEFAULT_LEASE_MS);
     const [costs, keepsSpacing] = [new CostReader(limits, limitNames), KEEPS_SPACING in options];
-    const spec = { name, kind, limits, maxKeys, shards, reservedShare, leaseMs, costs, keepsSpacing };
+    const spec = {
+      name,
+      kind,
+      limits,
+      limitNames,
+      maxKeys,
+      maxQueue,
+      shards,
+      reservedShare,
+      leaseMs,
+      costs,
+      keepsSpacing,
+    };
     const store = scope ? scope[OPEN](LIMITER_STATE_KIND, spec) : new MemoryLimiterStore(spec, UNSHARED);
     this.name = options.name ?? undefined;
     this.#permits = new Permits(store, costs, maxQueue, { className, name: this.name, limitNames });

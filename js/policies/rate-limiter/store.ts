@@ -17,6 +17,12 @@ export interface LimiterSpec {
   readonly costs: CostReader;
   /** Keeps a late timer from being made up for, so that no two permits are ever closer than the rate allows. */
   readonly keepsSpacing: boolean;
+  /** The names of a `CombinedLimiter`'s limits, in the order of `limits`. */
+  readonly limitNames: readonly string[] | undefined;
+  /** Only for the description. */
+  readonly maxQueue?: number;
+  /** Set with `trackKeys`. The scope calls it at once, with the function that counts a key's refusal. */
+  readonly useRefusalCounter?: ((count: (key: string) => void) => void) | undefined;
 }
 
 /** The engine takes `maxKeys` as 32 bits. */

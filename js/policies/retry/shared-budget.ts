@@ -1,5 +1,6 @@
 // A retry budget's counts in a scope.
 import type { Awaitable } from '../../common/callbacks.js';
+import { startBackgroundTimer } from '../../common/timers.js';
 import { type BudgetRules, RedisBudgetCore, SharedBudgetCore } from '../../engine/generated.js';
 import { inScope, type StateLocation } from '../../scopes/location.js';
 import { REDIS_SCOPE_NAME, type RedisLink } from '../../scopes/redis-link.js';
@@ -14,7 +15,7 @@ export interface SharedBudget {
   balance(): number;
 }
 
-interface BudgetSpec {
+export interface BudgetSpec {
   /** The name in its stored form. */
   readonly name: string;
   readonly rules: BudgetRules;
@@ -48,8 +49,7 @@ function onRedis({ name, rules }: BudgetSpec, link: RedisLink): SharedBudget {
       core.deposit(link.now());
       if (isReportDue) return;
       isReportDue = true;
-      // A fake clock's timer may be a plain number.
-      setTimeout(report, reportMs).unref?.();
+      startBackgroundTimer(report, reportMs);
     },
     withdraw: () => link.outcome(core.withdraw(link.now()), () => core.takeAnswer()),
     withdrawAtOnce: () => core.withdrawAtOnce(link.now()).isAnswered && core.takeAnswer(),
@@ -57,4 +57,4 @@ function onRedis({ name, rules }: BudgetSpec, link: RedisLink): SharedBudget {
   };
 }
 
-export const BUDGET_STATE_KIND: StateKind<BudgetSpec, SharedBudget> = { inMemory, onRedis };
+export const BUDGET_STATE_KIND: StateKind<BudgetSpec, SharedBudget> = { label: 'budget', inMemory, onRedis };

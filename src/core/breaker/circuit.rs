@@ -134,11 +134,16 @@ impl Circuit {
         }
     }
 
+    /// Only for an open circuit.
+    pub fn break_left_ms(&self, now: f64) -> f64 {
+        (self.break_ms - (now - self.opened_at)).max(0.0)
+    }
+
     /// `None` if a call would be admitted, otherwise how long the caller should wait.
     pub fn refusal_ms(&self, rules: &Rules, now: f64) -> Option<f64> {
         match self.state() {
             State::Closed => None,
-            State::Open => Some((self.break_ms - (now - self.opened_at)).max(0.0)),
+            State::Open => Some(self.break_left_ms(now)),
             State::Isolated => Some(rules.break_ms),
             State::HalfOpen => {
                 let Counts { probes, successes, probe_deadline, .. } = self.counts;

@@ -22,6 +22,8 @@ pub use algorithm::Settings;
 pub use caller::Caller;
 pub use correction::Correction;
 pub use key_state::{KeyState, MAX_HORIZON_MS, TakeResult, most_restrictive};
+#[cfg(native)]
+pub use layout::PAUSE;
 pub use layout::{MAX_LIMITS, RecordLayout};
 pub use limit::{AlgorithmKind, LimitStatus, PAST_THE_EDGE_MS, PrepaidPermits};
 pub use refusal::{Reason, Shortfall};

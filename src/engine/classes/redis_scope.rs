@@ -122,6 +122,10 @@ impl RedisScopeCore {
         })
     }
 
+    pub fn with_open_scope<R>(&self, work: impl FnOnce(&RedisScope) -> R) -> Result<R> {
+        Ok(self.connection.with(|scope| scope.check_open().map(|()| work(scope)))??)
+    }
+
     fn next_event(&mut self) -> Result<RedisEvent> {
         if let Some(problem) = self.problem_before_warning.take() {
             self.problem = problem;

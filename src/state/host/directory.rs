@@ -58,11 +58,21 @@ impl Directory {
         Ok(Self { path, is_default: chosen.is_none() })
     }
 
+    /// Fails where `prepare` would, and creates nothing.
+    pub fn check(&self) -> io::Result<()> {
+        for path in self.path.ancestors() {
+            match found(fs::symlink_metadata(path)).map_err(cannot_create)? {
+                None => {}
+                Some(_) if path == self.path => return self.prepare(),
+                Some(_) => return os::check_writable(path).map_err(cannot_create),
+            }
+        }
+        Err(cannot_create(io::ErrorKind::NotFound.into()))
+    }
+
     /// Creates the directory if it is missing.
     pub fn prepare(&self) -> io::Result<()> {
-        os::create_directory(&self.path).map_err(|error| {
-            io::Error::other(format!("cannot create the scope's directory: {error}"))
-        })?;
+        os::create_directory(&self.path).map_err(cannot_create)?;
         if self.is_default { os::check_private(&self.path) } else { Ok(()) }
     }
 
@@ -78,6 +88,10 @@ impl Directory {
         }
         Ok(names)
     }
+}
+
+fn cannot_create(error: io::Error) -> io::Error {
+    io::Error::other(format!("cannot create the scope's directory: {error}"))
 }
 
 /// Turns "not found" into `None`.

@@ -43,12 +43,13 @@ pub struct HostScope {
 }
 
 impl HostScope {
-    /// With no `directory`, the scope lives in a folder that is private to the user.
+    /// With no `directory`, the scope lives in a folder that is private to the user. The first
+    /// table creates the directory.
     pub fn open(name: &str, directory: Option<&Path>) -> Result<Self, ScopeError> {
         let directory =
             Directory::new(directory).map_err(file_error(directory.unwrap_or(Path::new(""))))?;
         header::check_name("a scope's name", name)
-            .and_then(|()| directory.prepare())
+            .and_then(|()| directory.check())
             .map_err(file_error(&directory.path))?;
         let (boot, growth_capacity) = (boot::current(), header::MAX_KEYS);
         Ok(Self { name: name.to_owned(), directory, boot, growth_capacity })
@@ -77,10 +78,15 @@ impl HostScope {
 
     /// The kind of the item's table, if it has one.
     pub fn holds(&self, item: &str) -> Result<Option<String>, ScopeError> {
+        Ok(self.shape_of(item)?.map(|shape| shape.kind))
+    }
+
+    /// The shape that the item's table was created with, if it has one.
+    pub fn shape_of(&self, item: &str) -> Result<Option<Shape>, ScopeError> {
         let name = FileName::table(&self.name, item, self.boot);
         let table = boot::find_table(&self.directory, name);
         let table = table.map_err(file_error(&self.directory.path_of(name)))?;
-        Ok(table.map(|(_, header)| header.shape.kind))
+        Ok(table.map(|(_, header)| header.shape))
     }
 
     /// The name and kind of each table, sorted by name.

@@ -128,12 +128,11 @@ impl Table for HostTable {
         self.attached(|attachment| Ok(attachment.sharer.clear(attachment.mapping.words())?))
     }
 
-    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        let records = self.attached(|Attachment { mapping, growth, sharer, .. }| {
-            sharer.records(words(mapping, growth))
-        })?;
-        records.iter().map(Vec::as_slice).for_each(visitor);
-        Ok(())
+    fn visit(&mut self, mut visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
+        let mut next_slot = 0;
+        self.attached(|Attachment { mapping, growth, sharer, .. }| {
+            sharer.visit(words(mapping, growth), &mut next_slot, &mut visitor)
+        })
     }
 }
 

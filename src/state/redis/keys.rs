@@ -66,6 +66,15 @@ pub fn counts(control: &[u8], tag: u64) -> Vec<u8> {
     [control, format!(":counts:{tag:x}").as_bytes()].concat()
 }
 
+/// The counts of a retry budget's sharers that have this window.
+pub fn budget(control: &[u8], window_ms: f64) -> Vec<u8> {
+    [control, format!(":budget:{window_ms}").as_bytes()].concat()
+}
+
+pub fn note(control: &[u8], topic: &str) -> Vec<u8> {
+    [control, b":note:", topic.as_bytes()].concat()
+}
+
 pub fn record(control: &[u8], key: Key) -> Vec<u8> {
     let mut record = Vec::with_capacity(control.len() + 8 + key.map_or(0, <[_]>::len).min(64));
     record.extend(control);
@@ -96,6 +105,34 @@ pub fn name(control: &[u8]) -> String {
     tag.split("%s").next().unwrap_or_default().to_owned()
 }
 
+/// The pattern, as `SCAN` takes it, of all the keys under `prefix`.
+pub fn pattern(prefix: &[u16]) -> Vec<u8> {
+    let mut start = Vec::new();
+    push_text(&mut start, prefix);
+    start.extend([FORMAT_VERSION, ":{"].concat().bytes());
+    start.into_iter().flat_map(|byte| [b'\\', byte]).chain([b'*']).collect()
+}
+
+/// What one of a scope's keys belongs to.
+#[derive(Debug, PartialEq)]
+pub struct ParsedKey {
+    pub name: String,
+    /// The caller's key, unless the Redis key has none or holds only its hash.
+    pub key: Option<Vec<u16>>,
+    /// Whether it is the record of a caller's key, and not something that accompanies one.
+    pub is_record: bool,
+}
+
+pub fn parse(stored: &[u8]) -> Option<ParsedKey> {
+    let (tag, rest) = str::from_utf8(stored).ok()?.split_once('{')?.1.split_once('}')?;
+    let name = String::from_utf16(&read_text(tag).0).ok()?;
+    let (key, is_record) = match rest.strip_prefix(":key:").map(read_text) {
+        Some((key, suffix)) => (Some(key), suffix.is_empty()),
+        None => (None, rest.starts_with(":sha256:") && !rest.contains('%')),
+    };
+    (!name.is_empty()).then_some(ParsedKey { name, key, is_record })
+}
+
 /// The cluster slot of a control key and its records.
 pub fn slot(control: &[u8]) -> u16 {
     crc16::State::<crc16::XMODEM>::calculate(hash_tag(control)) % SLOTS as u16
@@ -113,6 +150,20 @@ fn push_text(key: &mut Vec<u8>, text: &[u16]) {
             Ok(plain) => key.extend(plain.encode_utf8(&mut [0; 4]).bytes()),
             Err(lone) => key.extend(format!("%u{:X}", lone.unpaired_surrogate()).bytes()),
         }
+    }
+}
+
+/// Reverses `push_text`, up to a percent sign that begins no escape. Also returns the rest.
+fn read_text(mut written: &str) -> (Vec<u16>, &str) {
+    let mut text = Vec::new();
+    loop {
+        let (plain, rest) = written.split_at(written.find('%').unwrap_or(written.len()));
+        text.extend(plain.encode_utf16());
+        let digits = if rest.starts_with("%u") { 2..6 } else { 1..3 };
+        let unit = rest.get(digits.clone()).and_then(|hex| u16::from_str_radix(hex, 16).ok());
+        let Some(unit) = unit else { return (text, rest) };
+        text.push(unit);
+        written = &rest[digits.end..];
     }
 }
 

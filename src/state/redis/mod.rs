@@ -13,5 +13,7 @@ pub mod script;
 
 pub use client::{Client, RedisError, ServerClock, Submitted, WhenUnavailable};
 pub use driver::RedisDriver;
-pub use link::{Background, BatchQueue, Notice, RedisRequest, Reply, ScriptTarget, endpoint};
+pub use link::{
+    Background, BatchQueue, CommandError, Notice, RedisRequest, Reply, ScriptTarget, endpoint,
+};
 pub use scope::{Event, Options, RedisScope};

@@ -11,7 +11,8 @@ use super::client::{Client, RedisError, WhenUnavailable};
 use super::driver::RedisDriver;
 use super::keys;
 use super::link::{
-    Endpoint, Failure, Link, LinkEvent, LinkSettings, Notice, RedisRequest, Reply, ScriptTarget,
+    Background, Endpoint, Failure, Link, LinkEvent, LinkSettings, Notice, RedisRequest, Reply,
+    ScriptTarget,
 };
 use crate::state::error::ScopeError;
 
@@ -89,6 +90,8 @@ pub struct RedisScope {
     /// The number of drivers at which the unused ones are next dropped.
     sweep_at: usize,
     events: VecDeque<Event>,
+    /// Wraps around.
+    pub settled_batches: u32,
 }
 
 impl RedisScope {
@@ -110,6 +113,7 @@ impl RedisScope {
             drivers: HashMap::new(),
             sweep_at: SWEEP_INTERVAL,
             events: VecDeque::new(),
+            settled_batches: 0,
         })
     }
 
@@ -133,6 +137,18 @@ impl RedisScope {
         let driver = Rc::new(RefCell::new(driver));
         self.drivers.insert(target, driver.clone());
         Ok(driver)
+    }
+
+    pub fn background(&self) -> Background {
+        self.client.background()
+    }
+
+    pub fn prefix(&self) -> &[u16] {
+        &self.prefix
+    }
+
+    pub fn check_open(&self) -> Result<(), ScopeError> {
+        self.client.check_open()
     }
 
     /// Once this has returned `None`, the scope wakes its owner for the next event.
@@ -195,6 +211,7 @@ impl RedisScope {
         outcome: Result<Reply, Failure>,
     ) {
         self.client.in_flight.update(|count| count - requests.len());
+        self.settled_batches = self.settled_batches.wrapping_add(1);
         let outcome = outcome.map_err(|failure| match failure {
             Failure::Unavailable => RedisError::Unavailable,
             Failure::Name(problem) => {

@@ -27,12 +27,17 @@ function nameExpectedError(error) {
 
 const commands = {
   /** Opens a scope, and makes a limiter or a breaker in it. `breakBackoff` holds an `ExponentialBackoff`'s options. */
-  open({ scopeClass, scopeOptions, name }, className, { breakBackoff, ...options }) {
-    Date.now = () => realNow() + wallClockOffset;
-    scope = new polly[scopeClass]({ ...scopeOptions, [Symbol.for('polly-native.testClock')]: () => scopeTime });
+  open({ name, ...location }, className, { breakBackoff, ...options }) {
+    commands.openScope(location);
     if (breakBackoff) options.breakBackoff = new polly.ExponentialBackoff(breakBackoff);
     subject = new polly[className]({ ...options, name, scope });
   },
+  openScope({ scopeClass, scopeOptions }) {
+    Date.now = () => realNow() + wallClockOffset;
+    scope = new polly[scopeClass]({ ...scopeOptions, [Symbol.for('polly-native.testClock')]: () => scopeTime });
+  },
+  status: () => scope.status(),
+  control: async (name, method, ...args) => (await scope.control(name))[method](...args),
   close: () => scope.close(),
   list: () => scope.list(),
   remove: () => scope.remove(),

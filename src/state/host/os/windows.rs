@@ -28,6 +28,11 @@ pub fn default_directory() -> PathBuf {
     std::env::temp_dir().join("polly-native")
 }
 
+/// Windows has no cheap way to ask for the right, so only a file in the way is found.
+pub fn check_writable(directory: &Path) -> io::Result<()> {
+    if directory.is_dir() { Ok(()) } else { Err(io::ErrorKind::NotADirectory.into()) }
+}
+
 pub fn create_directory(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }

@@ -221,20 +221,29 @@ impl Sharer {
         Body::first(words, &self.layout).mark_all_idle()
     }
 
-    /// A copy of each keyed record.
-    pub fn records<W: Word>(&mut self, words: Words<W>) -> Result<Vec<Vec<u64>>, UpdateError> {
-        let (parts, mut records) =
-            (Parts::new(&words, &self.layout, &self.growth_layout), Vec::new());
+    /// Calls `visitor` with each keyed record from `next_slot` on, counting the growth's slots after
+    /// the first table's. After a failure, `next_slot` is where another try goes on.
+    pub fn visit<W: Word>(
+        &mut self,
+        words: Words<W>,
+        next_slot: &mut usize,
+        mut visitor: impl FnMut(&[u64]),
+    ) -> Result<(), UpdateError> {
+        let parts = Parts::new(&words, &self.layout, &self.growth_layout);
         parts.check_joined()?;
         for body in [Some(parts.first), parts.growth].into_iter().flatten() {
-            for slot in (0..body.used_slots()?).filter(|&slot| body.head(slot).0 != 0) {
-                body.layout.records.read(body.words, slot, &mut self.copy)?;
-                if self.copy[CLEAR_GENERATION] == body.clear_generation() {
-                    records.push(self.copy[RECORD_HEADER_WORDS..].to_vec());
+            let start = if body.layout.is_growth { self.layout.slots } else { 0 };
+            for slot in next_slot.saturating_sub(start)..body.used_slots()? {
+                if body.head(slot).0 != 0 {
+                    body.layout.records.read(body.words, slot, &mut self.copy)?;
+                    if self.copy[CLEAR_GENERATION] == body.clear_generation() {
+                        visitor(&self.copy[RECORD_HEADER_WORDS..]);
+                    }
                 }
+                *next_slot = start + slot + 1;
             }
         }
-        Ok(records)
+        Ok(())
     }
 
     #[inline]

@@ -7,6 +7,8 @@ pub mod votes;
 
 pub use memory::Breaker;
 #[cfg(native)]
+pub use memory::KIND;
+#[cfg(native)]
 pub use redis::RedisBreaker;
 
 use crate::core::breaker::Rules;

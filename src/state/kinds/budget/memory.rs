@@ -29,6 +29,10 @@ fn name_of(record: &[u64]) -> String {
     cast_slice::<_, Record>(record)[0].name.text()
 }
 
+pub fn record_key(name: &str, rules: &Rules) -> String {
+    format!("{name}\0{}", rules.window_ms)
+}
+
 pub struct Budget {
     rules: Rules,
     table: AnyTable,
@@ -76,8 +80,9 @@ impl StateKind for Budget {
         table: AnyTable,
         clock: impl FnMut() -> f64,
     ) -> Result<Self, ScopeError> {
-        let key = format!("{name}{}", rules.window_ms).encode_utf16().collect();
-        let name = name.trim_end_matches('\0').encode_utf16().collect();
+        let name = name.trim_end_matches('\0');
+        let key = record_key(name, rules).encode_utf16().collect();
+        let name = name.encode_utf16().collect();
         let mut budget = Self { rules: *rules, table, name, key };
         match budget.update(clock, |_, _, _| ()) {
             Ok(()) | Err(ScopeError::Full { .. }) => Ok(budget),

@@ -8,5 +8,9 @@ mod memory;
 mod redis;
 
 pub use memory::Budget;
+#[cfg(native)]
+pub use memory::record_key;
+#[cfg(native)]
+pub use redis::KIND;
 #[cfg(all(native, test))]
 pub use redis::RedisBudget;

@@ -10,10 +10,10 @@ use crate::state::error::ScopeError;
 use crate::state::redis::script::{BUCKETS, Script, declare_codes};
 use crate::state::redis::{
     BatchQueue, Client, RedisDriver, RedisError, RedisRequest, Reply, ScriptTarget, ServerClock,
-    Submitted, WhenUnavailable,
+    Submitted, WhenUnavailable, keys,
 };
 
-const KIND: &str = "retryBudget";
+pub const KIND: &str = "retryBudget";
 
 #[derive(Clone, Copy, strum::VariantNames)]
 enum Operation {
@@ -45,7 +45,7 @@ impl RedisDriver for RedisBudget {
 
     fn target(name_key: Vec<u8>, rules: &Rules) -> ScriptTarget {
         ScriptTarget {
-            control: [name_key, format!(":budget:{}", rules.window_ms).into_bytes()].concat(),
+            control: keys::budget(&name_key, rules.window_ms),
             kind: KIND.into(),
             constants: bytes_of(&[rules.ratio, rules.floor, rules.window_ms]).to_vec(),
             companion_suffix: None,

@@ -6,7 +6,7 @@
 //! | Files | Job |
 //! | --- | --- |
 //! | this one | [`Link`]: what the scope's own thread calls |
-//! | `subscriber`, `background` | Listens to what scripts publish; runs a driver's own tasks |
+//! | `subscriber`, `commands`, `background` | Listens to what scripts publish; sends commands that decide nothing; runs a driver's own tasks |
 //! | `sender` | Takes batches from a queue, as fast as a connection has room for them |
 //! | `delivery` | Sends one batch, and decides whether it may be sent again |
 //! | `router` | Finds the node for a slot, and starts its connection task |
@@ -19,6 +19,7 @@
 
 mod background;
 mod batch_queue;
+mod commands;
 mod connection;
 mod delivery;
 pub mod endpoint;
@@ -43,6 +44,7 @@ use std::sync::Arc;
 
 pub use background::Background;
 pub use batch_queue::BatchQueue;
+pub use commands::CommandError;
 pub use endpoint::Endpoint;
 use events::{EventQueue, Wake};
 pub use events::{LinkEvent, Notice};

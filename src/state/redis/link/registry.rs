@@ -65,6 +65,10 @@ impl NodeRegistry {
         self.state.lock().topology.set_owner(slot, owner);
     }
 
+    pub fn primaries(&self) -> Vec<Endpoint> {
+        self.state.lock().topology.primaries()
+    }
+
     pub fn is_owner(&self, node: &Node) -> bool {
         self.state.lock().topology.is_owner(&node.endpoint.address)
     }

@@ -65,6 +65,15 @@ impl Topology {
         self.map.primaries.first().map_or(&self.seeds[0], |(_, owner)| owner)
     }
 
+    /// Each node that owns slots, once.
+    pub fn primaries(&self) -> Vec<Endpoint> {
+        let listed = self.map.primaries.iter().map(|(_, owner)| owner);
+        let mut owners: Vec<_> = listed.chain([self.default_owner()]).collect();
+        owners.sort_by_key(|owner| &owner.address);
+        owners.dedup_by_key(|owner| &owner.address);
+        owners.into_iter().cloned().collect()
+    }
+
     pub fn is_owner(&self, address: &str) -> bool {
         *self.default_owner().address == *address
             || self.map.primaries.iter().any(|(_, owner)| *owner.address == *address)

@@ -1,17 +1,25 @@
-import type { Description } from '../../common/description.js';
-import { gauge, reportAs } from '../../common/description.js';
-import type { ScopeUnavailableError } from '../../common/errors.js';
-import { type PolicyEvent, PolicyEventEmitter } from '../../common/events.js';
-import { forwardProxies } from '../../common/proxies.js';
-import { recordOptions } from '../../common/settings.js';
-import { DESCRIBE, OPEN } from '../../common/symbols.js';
-import { emitWarning } from '../../platform/index.js';
-import { Scope } from '../scope.js';
-import type { StateKind } from '../state-kind.js';
-import { readTestClock } from '../test-clock.js';
-import { RedisChannel } from './channel.js';
-import { readCredentialProvider } from './credentials.js';
-import { REDIS_OPTIONS, type RedisScopeOptions, type RedisSentinelScopeOptions, readRedisOptions } from './options.js';
+import type { Description } from '../common/description.js';
+import { gauge, reportAs } from '../common/description.js';
+import type { ScopeUnavailableError } from '../common/errors.js';
+import { type PolicyEvent, PolicyEventEmitter } from '../common/events.js';
+import { forwardProxies } from '../common/proxies.js';
+import { recordOptions } from '../common/settings.js';
+import { DESCRIBE, OPEN } from '../common/symbols.js';
+import { emitWarning } from '../platform/index.js';
+import { RedisAccess } from '../scopes/redis/access.js';
+import { RedisChannel } from '../scopes/redis/channel.js';
+import { readCredentialProvider } from '../scopes/redis/credentials.js';
+import {
+  REDIS_OPTIONS,
+  type RedisScopeOptions,
+  type RedisSentinelScopeOptions,
+  readRedisOptions,
+} from '../scopes/redis/options.js';
+import { Scope } from '../scopes/scope.js';
+import type { StateKind } from '../scopes/state-kind.js';
+import type { Control, StatusEntry } from '../scopes/status.js';
+import { readTestClock } from '../scopes/test-clock.js';
+import { ScopeOperations } from '../status/operations.js';
 
 export interface ScopeUnavailableEventArgs {
   /** Names the server and the cause. */
@@ -36,6 +44,7 @@ export class RedisScope extends Scope {
   readonly onUnavailable: PolicyEvent<ScopeUnavailableEventArgs> = this.#outages.subscribe;
   readonly onRecovered: PolicyEvent<ScopeRecoveredEventArgs> = this.#recoveries.subscribe;
   readonly #channel: RedisChannel;
+  readonly #operations: ScopeOperations;
   readonly #outageBehaviour: string;
   readonly #rejectsInOutage: boolean;
   #outageStartedAt: number | undefined;
@@ -54,6 +63,8 @@ export class RedisScope extends Scope {
     this.#channel = new RedisChannel(settings, readCredentialProvider(options.credentials), now, (error) =>
       error ? this.#beginOutage(error) : this.#endOutage(),
     );
+    this.#operations = new ScopeOperations(new RedisAccess(this.#channel, settings.heartbeatMs));
+    this.onRecovered(() => this.#operations.onRecovered());
     recordOptions(this, RedisScope, options, REDIS_OPTIONS);
   }
 
@@ -62,14 +73,23 @@ export class RedisScope extends Scope {
     return this.#outageStartedAt === undefined && !this.#channel.isClosed;
   }
 
+  status(): Promise<StatusEntry[]> {
+    return this.#operations.status();
+  }
+
+  control(name: string): Promise<Control> {
+    return this.#operations.control(name);
+  }
+
   /** Waits for the requests in flight, and disconnects. An idle scope does not keep the process alive. */
   close(): Promise<void> {
-    return this.#channel.close();
+    const close = (): Promise<void> => this.#channel.close();
+    return this.#operations.close()?.then(close) ?? close();
   }
 
   /** @internal */
   [OPEN]<Spec, State>(kind: StateKind<Spec, State>, spec: Spec): State {
-    return kind.onRedis(spec, this.#channel);
+    return this.#operations.describe(kind.label, spec, kind.onRedis(spec, this.#channel));
   }
 
   /** @internal */

@@ -7,10 +7,13 @@ import { invalidOptionMessage, readOptions } from '../common/validation.js';
 import type { MemoryScopeCore } from '../engine/generated.js';
 import { closeScope, listScope, openHostScope, openProcessScope } from '../engine/scopes.js';
 import { absolutePath } from '../platform/index.js';
-import { inScope, type StateLocation } from './location.js';
-import { displayedName, Scope, storedName } from './scope.js';
-import type { StateKind } from './state-kind.js';
-import { readTestClock } from './test-clock.js';
+import { inScope, type StateLocation } from '../scopes/location.js';
+import { MemoryAccess } from '../scopes/memory-access.js';
+import { displayedName, Scope, storedName } from '../scopes/scope.js';
+import type { StateKind } from '../scopes/state-kind.js';
+import type { Control, StatusEntry } from '../scopes/status.js';
+import { readTestClock } from '../scopes/test-clock.js';
+import { ScopeOperations } from '../status/operations.js';
 
 /**
  * Tells a host table that the user gave no `maxKeys`. It then holds 1,000,000 keys like any other, but reserves room
@@ -28,6 +31,8 @@ export interface ScopeEntry {
 export abstract class MemoryScope extends Scope {
   readonly #location: StateLocation;
   readonly #core: MemoryScopeCore;
+  readonly #access: MemoryAccess;
+  readonly #operations: ScopeOperations;
 
   static {
     forwardProxies(MemoryScope);
@@ -39,27 +44,37 @@ export abstract class MemoryScope extends Scope {
     const now = readTestClock(options);
     this.#location = { name: className, scope: core, defaultMaxKeys, now };
     this.#core = core;
+    this.#access = new MemoryAccess(core, this.#location);
+    this.#operations = new ScopeOperations(this.#access);
   }
 
-  /** The limiters and breakers that any sharer has put in this scope, in order of name. */
+  /** The limiters, breakers and retry budgets that any sharer has put in this scope, in order of name. */
   list(): ScopeEntry[] {
     const entries = inScope(this.#location.name, () => listScope(this.#core));
     return entries.map(({ name, kind }) => ({ name: displayedName(name), kind }));
   }
 
+  status(): Promise<StatusEntry[]> {
+    return this.#operations.status();
+  }
+
+  control(name: string): Promise<Control> {
+    return this.#operations.control(name);
+  }
+
   async close(): Promise<void> {
-    closeScope(this.#core);
+    this.#close();
   }
 
   /** Closes the scope and deletes its state. A sharer that goes on using it starts afresh. */
   async remove(): Promise<void> {
-    closeScope(this.#core);
+    this.#close();
     inScope(this.#location.name, () => this.#core.remove());
   }
 
   /** @internal */
   [OPEN]<Spec, State>(kind: StateKind<Spec, State>, spec: Spec): State {
-    return kind.inMemory(spec, this.#location);
+    return this.#operations.describe(kind.label, spec, kind.inMemory(spec, this.#location));
   }
 
   /** @internal */
@@ -72,6 +87,12 @@ export abstract class MemoryScope extends Scope {
         return 'up';
       },
     };
+  }
+
+  #close(): void {
+    void this.#operations.close();
+    this.#access.close();
+    closeScope(this.#core);
   }
 }
 

@@ -1,0 +1,4 @@
+/** Only scopes use it, and this build has none that is shared. */
+export function startRealTimer(callback: () => void, ms: number): void {
+  setTimeout(callback, ms);
+}
