@@ -5,7 +5,8 @@ import { hasRedis, openScope, ownServer, runNode } from '../support/redis-scopes
 import { HOUR_MS } from './support.mjs';
 
 const RELEASED_RIGHTS = ['~polly:*', '+eval', '+evalsha', '+time', '+mget', '+set'];
-const limiterIn = (scope, options) => new FixedWindowLimiter({ limit: 5, windowMs: HOUR_MS, name: 'api', scope, ...options });
+const limiterIn = (scope, options) =>
+  new FixedWindowLimiter({ limit: 5, windowMs: HOUR_MS, name: 'api', scope, ...options });
 const connect = ({ url }, options) => openScope({ url, timeoutMs: 60_000, ...options });
 
 describe.runIf(hasRedis)('on Redis', () => {

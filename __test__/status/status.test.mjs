@@ -145,7 +145,9 @@ describe.for(PLACES)('in $place', ({ use, isRemote }) => {
       await new FixedWindowLimiter({ ...HOURLY, name: 'api', scope }).takeAsync();
       await scope.status();
       const late = open();
-      await expect(async () => new CircuitBreakerPolicy({ name: 'api', scope: late }).getState()).rejects.toThrow(ScopeError);
+      await expect(async () => new CircuitBreakerPolicy({ name: 'api', scope: late }).getState()).rejects.toThrow(
+        ScopeError,
+      );
       await late.status();
       expect(await seen()).toMatchObject([{ kind: 'fixedWindow', settings: HOURLY }]);
     });
@@ -202,7 +204,9 @@ describe.for(PLACES)('in $place', ({ use, isRemote }) => {
       const api = await control('api');
       await api.pause(String(HOUR_MS), 'ada');
       expect((await limiter.takeAsync({ key: 'ada' })).reason).toBe('paused');
-      expect(await seen()).toMatchObject([{ state: 'active', pausedKeys: [{ key: 'ada', remainingMs: about(HOUR_MS) }] }]);
+      expect(await seen()).toMatchObject([
+        { state: 'active', pausedKeys: [{ key: 'ada', remainingMs: about(HOUR_MS) }] },
+      ]);
       expect(await api.status('ada')).toMatchObject({ state: 'paused', limits: [{ used: 4 }] });
       expect(await api.status('bob')).toMatchObject({ state: 'active', limits: [{ used: 0 }] });
       await api.reset('ada');

@@ -12,7 +12,11 @@ const LIMITERS = [
   ['gcra', 'GcraLimiter', { limit: 1, periodMs: HOUR_MS, burst: 5 }],
   ['fixedWindow', 'FixedWindowLimiter', HOURLY],
   ['slidingWindow', 'SlidingWindowLimiter', HOURLY],
-  ['combined("a,b":slidingWindow)', 'CombinedLimiter', { limits: { 'a,b': { algorithm: 'slidingWindow', ...HOURLY } } }],
+  [
+    'combined("a,b":slidingWindow)',
+    'CombinedLimiter',
+    { limits: { 'a,b': { algorithm: 'slidingWindow', ...HOURLY } } },
+  ],
 ];
 
 describe.for(releases)('release $version', (release) => {
@@ -34,7 +38,10 @@ describe.for(releases)('release $version', (release) => {
     }
 
     test('its circuit is listed, isolated and reset', async () => {
-      const { old, status, control } = await start('CircuitBreakerPolicy', { failureThreshold: 1, breakDuration: HOUR_MS });
+      const { old, status, control } = await start('CircuitBreakerPolicy', {
+        failureThreshold: 1,
+        breakDuration: HOUR_MS,
+      });
       await old.run('play', 'x');
       expect(await status()).toMatchObject({ kind: 'circuitBreaker', settings: undefined, state: 'open' });
       await control('reset');

@@ -33,6 +33,7 @@ import type { CoreSettings, SettingsChange } from '../../engine/generated.js';
 import { Cancellation } from '../../execution/cancellation.js';
 import type { Cost } from '../../execution/types.js';
 import { untilAborted } from '../../execution/waits.js';
+import { emitWarning } from '../../platform/index.js';
 import { UNSHARED } from '../../scopes/location.js';
 import { readScope, type Scope, storedName } from '../../scopes/scope.js';
 import { CostReader } from './costs.js';
@@ -91,6 +92,14 @@ export interface Quota extends CoreSettings {
   readonly algorithm: string;
 }
 
+function readTrackKeys(value: unknown, scope: Scope | undefined): boolean {
+  const tracksKeys = readFlag(value);
+  if (tracksKeys && scope === undefined) {
+    emitWarning("trackKeys is ignored, since only a scope's status() shows keys.", 'POLLY_UNKNOWN_OPTION');
+  }
+  return tracksKeys;
+}
+
 function cancellationOf(request: PermitRequest | undefined): Cancellation {
   return Cancellation.of(readSignal(request?.signal));
 }
@@ -125,6 +134,12 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     const reservedShare = readNumber('reservedShare', options.reservedShare, SHARE, 0);
     const leaseMs = readNumber('leaseMs', options.leaseMs, LEASE_MS, DEFAULT_LEASE_MS);
     const [costs, keepsSpacing] = [new CostReader(limits, limitNames), KEEPS_SPACING in options];
+    let countRefusal: Permits['countRefusal'];
+    const useRefusalCounter = readTrackKeys(options.trackKeys, scope)
+      ? (count: Permits['countRefusal']): void => {
+          countRefusal = count;
+        }
+      : undefined;
     const spec = {
       name,
       kind,
@@ -138,9 +153,12 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
       costs,
       keepsSpacing,
     };
-    const store = scope ? scope[OPEN](LIMITER_STATE_KIND, spec) : new MemoryLimiterStore(spec, UNSHARED);
+    const store = scope
+      ? scope[OPEN](LIMITER_STATE_KIND, { ...spec, useRefusalCounter })
+      : new MemoryLimiterStore(spec, UNSHARED);
     this.name = options.name ?? undefined;
     this.#permits = new Permits(store, costs, maxQueue, { className, name: this.name, limitNames });
+    this.#permits.countRefusal = countRefusal;
     this.#immediate = costs.hasSlots ? undefined : this.#permits.memory;
     this.#plainRequest = { key: undefined, costs: costs.ones, priority: 0, tenant: undefined };
     this.#definition = definition;

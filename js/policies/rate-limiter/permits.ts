@@ -33,6 +33,8 @@ export class Permits implements Lender {
   readonly costs: CostReader;
   /** Made for the first caller that waits. */
   waiters: Waiters | undefined;
+  /** Set with `trackKeys`. */
+  countRefusal: ((key: string) => void) | undefined;
   readonly #maxQueue: number;
   readonly #names: LimiterNames;
   #hasWarnedOfKeys = false;
@@ -65,13 +67,13 @@ export class Permits implements Lender {
   /** Without `waitMs`, it does not wait. */
   obtain(request: CheckedRequest, waitMs: number | undefined, cancellation: Cancellation): Verdict | Promise<Verdict> {
     const verdict = this.#obtain(request, waitMs, cancellation);
-    return this.isObserved ? this.#announced(request.key, verdict) : verdict;
+    return this.isObserved || this.countRefusal ? this.#announced(request.key, verdict) : verdict;
   }
 
   /** Queues a caller without asking the store first. */
   join(request: CheckedRequest, waitMs: number, cancellation: Cancellation): Verdict | Promise<Verdict> {
     const verdict = this.#join(request, waitMs, cancellation);
-    return this.isObserved ? this.#announced(request.key, verdict) : verdict;
+    return this.isObserved || this.countRefusal ? this.#announced(request.key, verdict) : verdict;
   }
 
   leaseOf({ key, costs }: CheckedRequest, chargedAt: number): HeldLease {
@@ -102,7 +104,10 @@ export class Permits implements Lender {
 
   /** Takes note of the last word on a caller's request: a refusal, or `undefined` for a permit. */
   conclude(key: Key, refusal: Refusal | undefined): void {
-    if (refusal !== undefined) this.notice(refusal);
+    if (refusal !== undefined) {
+      this.notice(refusal);
+      if (key !== undefined) this.countRefusal?.(key);
+    }
     if (!this.isObserved) return;
     this.#verdicts?.emit(
       refusal ? { event: 'rejected', key, refusal: this.explain(refusal) } : { event: 'admitted', key },

@@ -30,6 +30,7 @@ const LIMITER_OPTIONS = {
   shards: [],
   reservedShare: [],
   leaseMs: [],
+  trackKeys: [],
 };
 
 function single(className: string, algorithm: Algorithm, options: object): LimiterDefinition {

@@ -82,6 +82,8 @@ export interface LimiterOptions {
   reservedShare?: number | undefined;
   /** With a concurrency limit on Redis, how soon the slots of a holder that has died return. Default 10,000. */
   leaseMs?: number | undefined;
+  /** Stores the most refused keys as text, for the scope's `status()`. Default false, since keys can be secrets. */
+  trackKeys?: boolean | undefined;
 }
 
 export interface TokenBucketSettings {
