@@ -3,7 +3,7 @@ import { unproxied } from '../../common/proxies.js';
 import { recordOptions } from '../../common/settings.js';
 import { COUNT, invalidOptionMessage, readLimitMs, readNumber, readOptions } from '../../common/validation.js';
 import { CacheCore, MAX_CACHE_USES } from '../../engine/generated.js';
-import { SlotsByKey } from './slots-by-key.js';
+import { Entries, type Entry } from './entries.js';
 
 /** Where a `CachePolicy` keeps values. Each method may return a promise. */
 export interface ICacheProvider {
@@ -35,15 +35,11 @@ const ROUND_MASK = 2 ** 30 - 1;
 export class MemoryCacheProvider implements ICacheProvider {
   readonly #core: CacheCore;
   readonly #isBounded: boolean;
-  readonly #slots: SlotsByKey;
-  /** The values, at the slots that the core assigns. If Rust held a value, a cycle through it would leak. */
-  readonly #values: unknown[] = [];
+  readonly #entries: Entries;
 
   // A call to the core costs more than a whole hit, and the core needs to know of hits only when it next evicts. So hits
   // are collected, and an entry counts as used at most once in a round, which lasts from one new key to the next.
   #round = 0;
-  /** By slot, the last round in which the entry was used. */
-  readonly #usedInRound: number[] = [];
   /** The used slots that the core has not been told of. */
   readonly #used: number[] = [];
 
@@ -56,18 +52,18 @@ export class MemoryCacheProvider implements ICacheProvider {
     const maxEntries = readNumber('maxEntries', readOptions(options).maxEntries, COUNT, MAX_ENTRIES);
     this.#core = new CacheCore(Math.min(maxEntries, MAX_ENTRIES));
     this.#isBounded = maxEntries < MAX_ENTRIES;
-    this.#slots = new SlotsByKey(this.#isBounded ? maxEntries : undefined);
+    this.#entries = new Entries(this.#isBounded ? maxEntries : undefined);
     recordOptions(this, MemoryCacheProvider, options, OPTIONS);
   }
 
   get(key: string): unknown {
     const self = #core in this ? this : unproxied<MemoryCacheProvider>(this);
     if (self.#mayExpire) self.#sweep();
-    const slot = self.#slotOf(key);
-    if (slot === undefined) return undefined;
-    if (self.#mayExpire && self.#sweptAt === undefined && self.#core.isExpired(slot)) return undefined;
-    if (self.#usedInRound[slot] !== self.#round) self.#noteUse(slot);
-    return self.#values[slot];
+    const entry = self.#find(key);
+    if (entry === undefined) return undefined;
+    if (self.#mayExpire && self.#sweptAt === undefined && self.#core.isExpired(entry.slot)) return undefined;
+    if (entry.usedInRound !== self.#round) self.#noteUse(entry);
+    return entry.value;
   }
 
   set(key: string, value: unknown, ttlMs?: number): void {
@@ -76,51 +72,52 @@ export class MemoryCacheProvider implements ICacheProvider {
     const expires = lifeMs !== Number.POSITIVE_INFINITY;
     if (self.#mayExpire || expires) self.#sweep();
     if (expires) self.#mayExpire = true;
-    let slot = self.#slotOf(key);
-    if (slot === undefined) {
-      slot = self.#insert(key, lifeMs);
+    let entry = self.#find(key);
+    if (entry === undefined) {
+      entry = self.#insert(key, lifeMs);
     } else {
-      if (self.#mayExpire) self.#core.setTtl(slot, lifeMs);
-      if (self.#usedInRound[slot] !== self.#round) self.#noteUse(slot);
+      if (self.#mayExpire) self.#core.setTtl(entry.slot, lifeMs);
+      if (entry.usedInRound !== self.#round) self.#noteUse(entry);
     }
-    self.#values[slot] = value;
+    entry.value = value;
   }
 
   delete(key: string): void {
     const self = #core in this ? this : unproxied<MemoryCacheProvider>(this);
     if (self.#mayExpire) self.#sweep();
-    const slot = self.#slotOf(key);
-    if (slot === undefined) return;
-    self.#core.remove(slot);
-    self.#release(slot);
+    const entry = self.#find(key);
+    if (entry === undefined) return;
+    self.#core.remove(entry.slot);
+    self.#entries.clear(entry);
   }
 
-  #slotOf(key: unknown): number | undefined {
-    const slot = this.#slots.get(key);
-    if (slot === undefined && typeof key === 'symbol') {
+  #find(key: unknown): Entry | undefined {
+    const entry = this.#entries.find(key);
+    if (entry === undefined && typeof key === 'symbol') {
       throw new TypeError(invalidOptionMessage('A cache key', 'a string', key));
     }
-    return slot;
+    return entry;
   }
 
-  #insert(key: unknown, lifeMs: number): number {
-    const { slot, hasEvicted } = this.#core.insert(this.#slots.missedHash >>> 0, lifeMs, this.#used);
+  #insert(key: unknown, lifeMs: number): Entry {
+    const { slot, hasEvicted } = this.#core.insert(this.#entries.missedHash >>> 0, lifeMs, this.#used);
     this.#clearUsed();
-    if (hasEvicted) this.#slots.delete(slot);
-    this.#slots.add(key, slot);
-    this.#usedInRound[slot] = this.#round;
+    const entry = this.#entries.at(slot);
+    if (hasEvicted) this.#entries.clear(entry);
+    this.#entries.assign(entry, key);
+    entry.usedInRound = this.#round;
     // A cache with no bound evicts nothing, so it stays in one round and reports no use.
     if (this.#isBounded) this.#round = (this.#round + 1) & ROUND_MASK;
-    return slot;
+    return entry;
   }
 
-  #noteUse(slot: number): void {
+  #noteUse(entry: Entry): void {
     if (this.#used.length === MAX_CACHE_USES) {
       this.#core.touch(this.#used);
       this.#clearUsed();
     }
-    this.#used.push(slot);
-    this.#usedInRound[slot] = this.#round;
+    this.#used.push(entry.slot);
+    entry.usedInRound = this.#round;
   }
 
   /** Setting the length to 0 would free the array's storage, for the next hit to allocate again. */
@@ -140,12 +137,7 @@ export class MemoryCacheProvider implements ICacheProvider {
         this.#mayExpire = this.#core.hasExpiries();
         return;
       }
-      this.#release(slot);
+      this.#entries.clear(this.#entries.at(slot));
     }
-  }
-
-  #release(slot: number): void {
-    this.#slots.delete(slot);
-    this.#values[slot] = undefined;
   }
 }
