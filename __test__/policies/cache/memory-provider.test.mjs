@@ -87,6 +87,14 @@ test.for([1, 3, 8, 100, undefined])('with maxEntries %s, answers as a Map does, 
   expect(kept.length).toBeLessThanOrEqual(maxEntries ?? pool.length);
 });
 
+test('keys beyond the first 2 ** 18, which are kept in a second map, are found and deleted', () => {
+  const provider = new MemoryCacheProvider();
+  const all = keys('k', 2 ** 18 + 2);
+  for (const key of all) provider.set(key, key);
+  provider.delete(all.at(-1));
+  expect(all.filter((key) => provider.get(key) !== key)).toEqual([all.at(-1)]);
+});
+
 test('a symbol is refused as a key', () => {
   const provider = new MemoryCacheProvider({ maxEntries: 2 });
   for (const method of ['get', 'set', 'delete']) expect(() => provider[method](Symbol(), 1)).toThrow(/A cache key/);

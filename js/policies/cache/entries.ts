@@ -1,15 +1,20 @@
 import { isLong, LongKeyMap } from '../../common/long-key-map.js';
 import { hashOfKey } from './key-hash.js';
 
-/** A `Map` whose keys come and go can throw once it holds more than 2 ** 23, so no map gets more slots than that. */
-const SLOT_BITS_PER_MAP = 23;
-
 /** The entries are listed in pages, because growing one array of a million is a long pause. */
 const SLOT_BITS_PER_PAGE = 13;
 const PAGE_MASK = 2 ** SLOT_BITS_PER_PAGE - 1;
 
 const MAX_CELLS = 16_384;
 const NO_CELL = -1;
+
+/**
+ * Which map holds the key of a slot. The first has 2 ** 18 slots, and each later one as many as all before it, so the
+ * pause to resize one is about half of a single map's. None has more than 2 ** 23, past which a `Map` can throw.
+ */
+function mapIndexOf(slot: number): number {
+  return slot < 2 ** 24 ? Math.max(0, 14 - Math.clz32(slot)) : 5 + (slot >>> 23);
+}
 
 /** What JS keeps for one of the core's slots. The object is reused for each key that gets the slot. */
 export class Entry {
@@ -37,7 +42,7 @@ export class Entry {
 export class Entries {
   readonly #pages: Entry[][] = [];
   readonly #map = new Map<unknown, Entry>();
-  /** For long keys, and for the slots that `#map` has no room for. */
+  /** For long keys, and for the slots of a large cache: see `mapIndexOf`. */
   readonly #otherMaps: LongKeyMap<unknown, Entry>[] = [];
   /** The length is a power of two. */
   readonly #cells: (Entry | undefined)[] | undefined;
@@ -112,7 +117,7 @@ export class Entries {
   }
 
   #mapOf({ slot, key }: Entry): Map<unknown, Entry> | LongKeyMap<unknown, Entry> {
-    const index = slot >>> SLOT_BITS_PER_MAP;
+    const index = mapIndexOf(slot);
     if (index === 0 && !isLong(key)) return this.#map;
     while (this.#otherMaps.length <= index) this.#otherMaps.push(new LongKeyMap());
     return this.#otherMaps[index] as LongKeyMap<unknown, Entry>;
