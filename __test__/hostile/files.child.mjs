@@ -1,5 +1,6 @@
 // Damages host files, and then uses them. It notes each damage before the use, and prints its findings.
-import { appendFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { stateFiles } from '../support/state-files.mjs';
 import { join } from 'node:path';
 import { CircuitBreakerPolicy, HostScope, ScopeError } from 'polly-native';
 import { ALGORITHMS } from '../support/suites/algorithms.mjs';
@@ -97,7 +98,7 @@ async function use({ open, steps }, resets) {
 for (const item of [...limiters, breaker]) {
   rmSync('files', { recursive: true, force: true });
   await use(item, false);
-  const [file] = readdirSync('files');
+  const [file] = stateFiles('files');
   const path = join('files', file);
   const sound = readFileSync(path);
   const live = liveWords(sound);

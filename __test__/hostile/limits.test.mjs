@@ -1,5 +1,6 @@
 // Each limit that the docs state is reached, and then refused with its cause.
 import { readdirSync, renameSync, symlinkSync } from 'node:fs';
+import { stateFiles } from '../support/state-files.mjs';
 import { join } from 'node:path';
 import {
   CircuitBreakerPolicy,
@@ -106,7 +107,7 @@ test.skipIf(process.platform === 'win32')('a link in a file’s place is refused
   const open = (into) => new FixedWindowLimiter({ ...ONE, name: 'linked', scope: into });
   open(scope);
   await scope.close();
-  const path = join(scope.directory, readdirSync(scope.directory)[0]);
+  const path = join(scope.directory, stateFiles(scope.directory)[0]);
   renameSync(path, `${path}.moved`);
   symlinkSync(`${path}.moved`, path);
   expect(() => open(new HostScope({ name: scope.name, directory: scope.directory }))).toThrow(/\.polly: .*link/);

@@ -1,6 +1,7 @@
 // Pins the part of format 1 that the JS layer and the catalog decide; `src/state/host/tests/format.rs` pins the rest.
 // Users' files outlive a release, so `format-1.txt` is never regenerated: a change that fails here needs a new format.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
+import { stateFiles } from '../support/state-files.mjs';
 import { join } from 'node:path';
 import { CircuitBreakerPolicy, ConstantBackoff, HostScope } from 'polly-native';
 import { expect, test } from 'vitest';
@@ -60,7 +61,7 @@ test('the same calls write the same files', async () => {
     return records.sort().join('\n');
   };
   const describeBody = (item, body) => (item === 'breakers' ? circuitRecords(body) : listing(body));
-  const tables = readdirSync(directory)
+  const tables = stateFiles(directory)
     .sort()
     .map((file) => describeTable(directory, file, describeBody));
   await scope.remove();

@@ -1,4 +1,5 @@
 import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { stateFiles } from '../support/state-files.mjs';
 import { join, relative } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -182,7 +183,7 @@ describe('host files', () => {
     for (const name of ODD_NAMES)
       expect(once(new HostScope({ name, directory: join(directory, 'in') })).acquire()).toBe(true);
     expect(readdirSync(directory)).toEqual(['in']);
-    expect(readdirSync(join(directory, 'in')).filter((file) => /^[\da-f-]+\.polly$/.test(file))).toHaveLength(
+    expect(stateFiles(join(directory, 'in')).filter((file) => /^[\da-f-]+\.polly$/.test(file))).toHaveLength(
       ODD_NAMES.length,
     );
   });

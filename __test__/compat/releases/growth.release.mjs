@@ -1,6 +1,6 @@
 // A host table that has outgrown its first table, which is the only part that release 0.1 sees.
 import { randomUUID } from 'node:crypto';
-import { readdirSync } from 'node:fs';
+import { stateFiles } from '../../support/state-files.mjs';
 import { describe, expect, test } from 'vitest';
 import { newDirectory } from '../../scopes/peers.mjs';
 import { current, releases } from './builds.mjs';
@@ -25,7 +25,7 @@ function deployment(options) {
     });
     return sharer;
   }
-  return { start, files: () => readdirSync(scopeOptions.directory) };
+  return { start, files: () => stateFiles(scopeOptions.directory) };
 }
 
 describe.for(releases)('release $version', (release) => {

@@ -1,4 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
+import { stateFiles } from '../../support/state-files.mjs';
 import { join } from 'node:path';
 import * as polly from 'polly-native';
 import { createFetch } from 'polly-native/http';
@@ -195,13 +196,13 @@ test('votes lie in a host file of their own, which a breaker with no quorum does
   const { name, directory } = newScope(HostScope);
   const scope = new HostScope({ name, directory, [TEST_CLOCK]: () => 5000 });
   new CircuitBreakerPolicy({ name: 'api', scope });
-  const [circuits, ...others] = readdirSync(directory);
+  const [circuits, ...others] = stateFiles(directory);
   expect(others).toEqual([]);
   await new CircuitBreakerPolicy({ ...RULES, scope }).execute(fail).catch(() => {});
   const file = readFileSync(
     join(
       directory,
-      readdirSync(directory).find((entry) => entry !== circuits),
+      stateFiles(directory).find((entry) => entry !== circuits),
     ),
   );
   expect([1, 2].map((n) => file.toString('utf8', 96 + 1024 * n).split('\0')[0])).toEqual(['votes', 'circuitVotes']);

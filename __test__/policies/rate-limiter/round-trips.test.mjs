@@ -171,7 +171,7 @@ describe.skipIf(!hasRedis)('waiters on Redis', () => {
     await limiter.pause(HOUR_MS);
     for (let key = 0; key < 3000; key++) limiter.waitForPermit(0, { key }).catch(() => {});
     // Each waiter's first ask stores its turn, and so does each renewal.
-    await until(async () => (await server.admin.dbsize()) > 3000);
+    await until(async () => (await server.admin.keys('*:key:*')).length === 3000);
     await limiter.peek();
     // A change makes every key ask again.
     await limiter.pause(1);

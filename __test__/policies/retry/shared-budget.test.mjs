@@ -1,4 +1,6 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
+import { stateFiles } from '../../support/state-files.mjs';
+import { stateFiles } from '../../support/state-files.mjs';
 import { join } from 'node:path';
 import * as polly from 'polly-native';
 import { describe, expect, test, vi } from 'vitest';
@@ -90,7 +92,7 @@ test('a host file holds the stored format, and forgets by the scope’s clock', 
   const scope = new HostScope({ name, directory, [TEST_CLOCK]: () => now });
   const budget = new RetryBudget({ name: 'api', scope, ratio: 2, minPerSecond: 0, windowMs: 1000 });
   expect(await retriesOf(budget)).toBe(2);
-  const [file] = readdirSync(directory).map((entry) => readFileSync(join(directory, entry)));
+  const [file] = stateFiles(directory).map((entry) => readFileSync(join(directory, entry)));
   const words = Float64Array.of(5000, ...Array(20).fill(0), 1, 2);
   expect(file.includes(Buffer.concat([Buffer.from(words.buffer), Buffer.from('\x03api', 'utf16le')]))).toBe(true);
   expect([1, 2].map((n) => file.toString('utf8', 96 + 1024 * n).split('\0')[0])).toEqual(['budgets', 'retryBudget']);
@@ -123,7 +125,10 @@ describe.skipIf(!redis.hasRedis)('on Redis', () => {
   test('a budget stays apart from other kinds and other windows', () => staysApart(openScope(strictOptions(server))));
 
   test('10,000 successes wait for nothing, and cost one command afterwards', async () => {
-    const budget = new RetryBudget({ ...allowing(1), scope: openScope(strictOptions(server)) });
+    const scope = openScope({ ...strictOptions(server), heartbeatMs: 60_000 });
+    const budget = new RetryBudget({ ...allowing(1), scope });
+    // This waits until the budget's description is stored.
+    await scope.status();
     vi.useFakeTimers({ toFake: ['setTimeout'] });
     try {
       // The first retry connects and loads the script, and its call's report is sent.

@@ -49,7 +49,8 @@ describe.skipIf(!hasRedis)('a cluster of three primaries', () => {
       await limiters[3].reset();
       await limiters[0].pause(HOUR_MS);
       expect(await totals()).toEqual([0, 0, 0]);
-      expect(await nodes[index].admin.keys(`${options.prefix}*`)).toHaveLength(4);
+      // The control key, three records and the description.
+      expect(await nodes[index].admin.keys(`${options.prefix}*`)).toHaveLength(5);
     }
     const breakers = scopes.map((scope) => new CircuitBreakerPolicy({ failureThreshold: 4, name: 'api', scope }));
     for (const breaker of breakers) await breaker.execute(fail).catch(nameOf);

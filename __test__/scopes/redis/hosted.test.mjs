@@ -109,8 +109,11 @@ describe.skipIf(!hasRedis || !hasOpenssl)('a stand-in for', () => {
     const proxy = await ownCommandProxy({ port, certificate, rewrite: () => void commands++ });
     const url = `rediss://default:${encodeURIComponent(SECRET)}@localhost:${proxy.port}`;
     const [scope] = await expectSharing(url, { tls, heartbeatMs: 0 });
+    const limiter = quota(scope);
+    // This waits until the limiter's description is stored, which costs one command for each name.
+    await scope.status();
     const before = commands;
-    await quota(scope).takeAsync();
+    await limiter.takeAsync();
     expect(commands - before).toBe(1);
     const refusal = await refusalOf(openScope({ ...strictOptions({ url: `${url}/1` }), tls }));
     expect(refusal.message).toContain('refused to switch database');

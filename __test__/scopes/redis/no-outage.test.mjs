@@ -104,7 +104,7 @@ describe.skipIf(!hasRedis || process.platform === 'win32')(
     test('goes on with Redis, whether it was connecting or had calls on their way', async () => {
       const { server, stop, expectExactCharges } = await startCaller(10);
       await stop();
-      await until(async () => (await server.admin.dbsize()) === 3);
+      await until(async () => (await server.admin.keys('*')).filter((key) => !key.includes(':note:')).length === 3);
       await stop();
       await expectExactCharges();
     });
@@ -143,7 +143,10 @@ describe.skipIf(!hasRedis)('an idle connection', () => {
 
   test('with no heartbeat sends nothing, and is not replaced before the next call', async () => {
     const server = await ownServer();
-    await quota(openScope({ ...strictOptions(server), heartbeatMs: 0 })).takeAsync();
+    const scope = openScope({ ...strictOptions(server), heartbeatMs: 0 });
+    await quota(scope).takeAsync();
+    // This waits until the limiter's description is stored.
+    await scope.status();
     const monitor = await server.admin.monitor();
     const commands = [];
     monitor.on('monitor', (_, command) => commands.push(command));

@@ -64,11 +64,8 @@ describe.skipIf(!hasRedis)('Sentinel', () => {
     const stale = await ownSentinel(primary);
     const newcomer = open([stale, sentinel]);
     expect(await granted(quota(newcomer), 5)).toBe(3);
-    expect([await isPrimary(primary), await primary.admin.dbsize(), await replica.admin.dbsize()]).toEqual([
-      true,
-      0,
-      4,
-    ]);
+    const stateKeys = (await replica.admin.keys('*')).filter((key) => !key.includes(':note:'));
+    expect([await isPrimary(primary), await primary.admin.dbsize(), stateKeys.length]).toEqual([true, 0, 4]);
   });
 
   test('needs only one sentinel to connect, and none once it has', async () => {

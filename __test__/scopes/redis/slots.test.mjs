@@ -151,14 +151,14 @@ describe.skipIf(!hasRedis)('slots on Redis', { timeout: 60_000 }, () => {
     expect(await free(other)).toBe(1);
   });
 
-  test('outlast their record, and leave no key but the name behind', async () => {
+  test('outlast their record, and leave no key but the name and its description behind', async () => {
     const options = strictOptions(server);
     const limiter = slots(options, { leaseMs: LEASE_MS });
     const lease = await limiter.lease();
     await until(async () => (await server.admin.keys(`${options.prefix}*:keyless`)).length === 0);
     expect([await free(limiter), lease.signal.aborted]).toEqual([1, false]);
     await lease.release();
-    await until(async () => (await server.admin.keys(`${options.prefix}*`)).length === 1);
+    await until(async () => (await server.admin.keys(`${options.prefix}*`)).length === 2);
   });
 
   test('are counted once between sharers whose windows differ', async () => {

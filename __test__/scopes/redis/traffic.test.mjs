@@ -142,7 +142,7 @@ describe.skipIf(!hasRedis)('a RedisScope', () => {
     const scope = openScope(options);
     const limiter = new GcraLimiter({ limit: 1, periodMs: 30_000, name: 'quota', scope });
     const breaker = new CircuitBreakerPolicy({ name: 'api', scope });
-    await Promise.all([limiter.takeAsync(), limiter.takeAsync({ key: 'ada' }), breaker.isolate()]);
+    await Promise.all([limiter.takeAsync(), limiter.takeAsync({ key: 'ada' }), breaker.isolate(), scope.status()]);
     const minutesLeft = async () => {
       const keys = await server.admin.keys(`${options.prefix}*`);
       const entry = async (key) => [
@@ -155,7 +155,9 @@ describe.skipIf(!hasRedis)('a RedisScope', () => {
       'v1:{quota}': 25 * 60,
       'v1:{quota}:keyless': 1,
       'v1:{quota}:key:ada': 1,
+      'v1:{quota}:note:description': 25 * 60,
       'v1:{api}': -0,
+      'v1:{api}:note:description': 60,
     });
     await breaker.reset();
     expect((await minutesLeft())['v1:{api}']).toBe(10);
