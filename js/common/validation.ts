@@ -100,7 +100,15 @@ export function readKey(option: string, value: unknown): string | undefined {
 
 /** Checks the shape instead of the class, since a signal may come from another realm. */
 export function isSignal(value: unknown): value is AbortSignal {
-  return typeof (value as AbortSignal | undefined)?.addEventListener === 'function';
+  return typeof value === 'object' && value !== null && typeof Reflect.get(value, 'addEventListener') === 'function';
+}
+
+/**
+ * On Node 20 each signal has a hidden class of its own, so the first plain read of each property misses V8's caches.
+ * `Reflect.get` does not use them, and is several times faster there. `isSignal` does the same.
+ */
+export function isAborted(signal: AbortSignal | undefined): boolean {
+  return signal !== undefined && Reflect.get(signal, 'aborted') === true;
 }
 
 export function readSignal(value: unknown): AbortSignal | undefined {

@@ -1,3 +1,4 @@
+import { isAborted } from '../common/validation.js';
 import { followWhileInUse } from './follow-signal.js';
 import { type AbortListener, SignalWatch } from './signal-watch.js';
 
@@ -56,12 +57,12 @@ export class Cancellation {
 
   get aborted(): boolean {
     if (this.#isAborted) return true;
-    return this.#parent === undefined ? this.#source?.aborted === true : this.#parent.aborted;
+    return this.#parent === undefined ? isAborted(this.#source) : this.#parent.aborted;
   }
 
   /** Whether the caller's own signal has aborted, as opposed to a policy. */
   get isAbortedByCaller(): boolean {
-    return this.#source?.aborted === true;
+    return isAborted(this.#source);
   }
 
   get reason(): unknown {
@@ -114,10 +115,10 @@ export class Cancellation {
     if (!this.canAbort) return signal;
     const abort = (): void => {
       this.#removeInside(abort);
-      stopFollowing?.();
+      link?.stop();
       controller.abort(this.reason);
     };
-    const stopFollowing = this.#source && followWhileInUse(this.#source, signal, abort);
+    const link = this.#source && followWhileInUse(this.#source, signal, abort);
     this.#addInside(abort);
     return signal;
   }

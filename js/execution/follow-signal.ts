@@ -1,95 +1,76 @@
-import { findDependantsKey, hasAbortListener } from '../platform/index.js';
+// Keeps a signal that we made in step with the caller's, even after its call has settled, so that a response body can
+// still be cancelled. A long-lived source must not keep alive the signals that nobody uses any more.
+import { isAborted } from '../common/validation.js';
+import { hasAbortListener } from '../platform/index.js';
+import { type SignalUseListener, watchSignalUse } from '../platform/signal-use.js';
 import { type AbortListener, SignalWatch } from './signal-watch.js';
 
-const LINK = Symbol('link');
-
-interface Link {
-  readonly watch: SignalWatch;
-  readonly entry: WeakRef<AbortListener>;
-  /** The watch holds the listener weakly, so this field keeps it alive for as long as the signal. */
-  readonly abort: AbortListener;
-  /** How many live signals `AbortSignal.any` has made from this one. Each holds this one only weakly. */
-  dependants: number;
-}
-
-type Follower = AbortSignal & { [LINK]: Link };
-
-function updatePin(signal: Follower): void {
-  const { watch, entry, dependants } = signal[LINK];
-  watch.pin(entry, dependants > 0 || hasAbortListener(signal));
-}
-
-const collectedDependants = new FinalizationRegistry<WeakRef<Follower>>((follower) => {
-  const signal = follower.deref();
-  if (signal === undefined) return;
-  signal[LINK].dependants--;
-  updatePin(signal);
-});
-
-/** Takes the place of the set in which Node keeps a signal's dependants, and counts them. */
-class Dependants extends Set<WeakRef<AbortSignal>> {
-  readonly #signal: Follower;
-
-  constructor(signal: Follower) {
-    super();
-    this.#signal = signal;
-  }
-
-  override add(reference: WeakRef<AbortSignal>): this {
-    const dependant = reference.deref();
-    if (dependant !== undefined) {
-      collectedDependants.register(dependant, new WeakRef(this.#signal));
-      this.#signal[LINK].dependants++;
-      updatePin(this.#signal);
-    }
-    return super.add(reference);
-  }
-}
-
-/** A prototype over `base` that notices listeners and dependants. It is cheaper than giving each signal these members. */
-function createFollowerPrototype(base: AbortSignal): object {
-  const withPinUpdate = (method: 'addEventListener' | 'removeEventListener'): PropertyDescriptor => ({
-    value(this: Follower, ...args: unknown[]): void {
-      Reflect.apply(base[method], this, args);
-      updatePin(this);
-    },
-    writable: true,
-    configurable: true,
-  });
-  const prototype = Object.create(base, {
-    addEventListener: withPinUpdate('addEventListener'),
-    removeEventListener: withPinUpdate('removeEventListener'),
-  });
-  const dependantsKey = findDependantsKey();
-  if (dependantsKey === undefined) return prototype;
-  return Object.defineProperty(prototype, dependantsKey, {
-    set(this: Follower) {
-      Object.defineProperty(this, dependantsKey, { value: new Dependants(this), writable: true });
-    },
-  });
-}
-
-/** One for each `AbortSignal` class, since a test environment may replace the global one. */
-const followerPrototypes = new WeakMap<AbortSignal, object>();
-
-function followerPrototypeOver(base: AbortSignal): object {
-  let prototype = followerPrototypes.get(base);
-  if (prototype === undefined) {
-    prototype = createFollowerPrototype(base);
-    followerPrototypes.set(base, prototype);
-  }
-  return prototype;
+export interface Link {
+  stop(): void;
 }
 
 /**
- * Calls `abort` when `source` aborts, for as long as `signal` is reachable, has an abort listener, or has a live signal
- * that `AbortSignal.any` made from it. A response body can thus be cancelled after its call has settled, while a
- * long-lived source does not keep unused signals alive. Returns the function that stops following.
+ * Listens to the source only while something listens to our signal. At other times the source is asked when our signal
+ * is read, and does not refer to it at all. This needs no weak reference, which costs more than a whole call.
  */
-export function followWhileInUse(source: AbortSignal, signal: AbortSignal, abort: AbortListener): () => void {
+class OnDemandLink implements Link, SignalUseListener {
+  /** `undefined` once the link has stopped. */
+  #source: AbortSignal | undefined;
+  readonly #abort: AbortListener;
+  /** Set while the link listens to the source. */
+  #watch: SignalWatch | undefined;
+
+  constructor(source: AbortSignal, abort: AbortListener) {
+    this.#source = source;
+    this.#abort = abort;
+  }
+
+  onRead(): void {
+    if (this.#watch === undefined && isAborted(this.#source)) this.#abort();
+  }
+
+  onObserved(isObserved: boolean): void {
+    // An abort that has already happened comes before the first listener, which therefore never hears it.
+    if (isObserved) this.onRead();
+    if (!isObserved || this.#source === undefined) this.#stopListening();
+    else if (this.#watch === undefined) {
+      this.#watch = SignalWatch.of(this.#source);
+      this.#watch.add(this.#abort);
+    }
+  }
+
+  stop(): void {
+    this.#source = undefined;
+    this.#stopListening();
+  }
+
+  #stopListening(): void {
+    this.#watch?.remove(this.#abort);
+    this.#watch = undefined;
+  }
+}
+
+/** For a signal whose uses cannot be seen. The source holds it weakly, and strongly while it has an abort listener. */
+function linkWeakly(source: AbortSignal, signal: AbortSignal, abort: AbortListener): Link {
   const watch = SignalWatch.of(source);
   const entry = watch.addWeakly(abort);
-  Object.defineProperty(signal, LINK, { value: { watch, entry, abort, dependants: 0 } satisfies Link });
-  Object.setPrototypeOf(signal, followerPrototypeOver(Object.getPrototypeOf(signal)));
-  return () => watch.remove(entry);
+  for (const name of ['addEventListener', 'removeEventListener'] as const) {
+    const method = signal[name];
+    // By referring to `abort`, this method also keeps it alive for as long as the signal.
+    const value = (...args: unknown[]): void => {
+      Reflect.apply(method, signal, args);
+      watch.pin(entry, hasAbortListener(signal) ? abort : undefined);
+    };
+    Object.defineProperty(signal, name, { value, writable: true, configurable: true });
+  }
+  return { stop: () => watch.remove(entry) };
+}
+
+/**
+ * Has `abort` called for the abort of `source`, for as long as `signal` is reachable, has an abort listener, or has a
+ * live signal that `AbortSignal.any` made from it. `abort` must stop the link, and then abort `signal`.
+ */
+export function followWhileInUse(source: AbortSignal, signal: AbortSignal, abort: AbortListener): Link {
+  const link = new OnDemandLink(source, abort);
+  return watchSignalUse(signal, link) ? link : linkWeakly(source, signal, abort);
 }

@@ -41,8 +41,9 @@ export class SignalWatch {
     return entry;
   }
 
-  pin(entry: WeakRef<AbortListener>, isPinned: boolean): void {
-    if (this.#listeners.has(entry)) this.#listeners.set(entry, isPinned ? entry.deref() : undefined);
+  /** Holds a weak entry's listener strongly, or with `undefined` weakly again. */
+  pin(entry: WeakRef<AbortListener>, listener: AbortListener | undefined): void {
+    if (this.#listeners.has(entry)) this.#listeners.set(entry, listener);
   }
 
   remove(entry: AbortListener | WeakRef<AbortListener>): void {

@@ -31,20 +31,6 @@ export function hasAbortListener(signal: AbortSignal): boolean {
   }
 }
 
-/**
- * The key under which Node gives a signal a set of weak references to the signals that `AbortSignal.any` made from it.
- * No public API tells of them. Node 24 makes the set only when one of those signals gets a listener.
- */
-export function findDependantsKey(): symbol | undefined {
-  const { signal } = new AbortController();
-  const combined = AbortSignal.any?.([signal]);
-  const listener = (): void => {};
-  combined?.addEventListener('abort', listener);
-  const key = Object.getOwnPropertySymbols(signal).find(({ description }) => description === 'kDependantSignals');
-  combined?.removeEventListener('abort', listener);
-  return key;
-}
-
 /** A captured async context, such as the values of every `AsyncLocalStorage`. */
 export interface AsyncContext {
   runInAsyncScope<This>(callback: (this: This) => void, thisArg: This): void;

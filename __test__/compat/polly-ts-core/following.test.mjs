@@ -1,7 +1,8 @@
 // Correction 1: how long a context's signal follows the caller's.
 import { addAbortListener, getEventListeners, once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pipeline, RetryPolicy, TimeoutPolicy } from 'polly-native';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { caller, reason, untilAborted } from '../../support/calls.mjs';
 import { collect } from '../../support/collect-garbage.mjs';
 import { serve } from '../../support/http-server.mjs';
@@ -12,6 +13,7 @@ const policy = pipeline(new RetryPolicy(), new TimeoutPolicy({ timeoutMs: Infini
 /** Ways to notice an abort that keep no reference to the signal, or only the one that they return. */
 const OBSERVERS = {
   addEventListener: (signal, note) => signal.addEventListener('abort', note),
+  "EventTarget's own method": (signal, note) => EventTarget.prototype.addEventListener.call(signal, 'abort', note),
   onabort: (signal, note) => void Object.assign(signal, { onabort: note }),
   'events.addAbortListener': (signal, note) => void addAbortListener(signal, note),
   'events.once': (signal, note) => void once(signal, 'abort').then(note),
@@ -113,6 +115,66 @@ test("concurrent calls share one listener on the caller's signal, and all hear i
   abort();
   await Promise.all(calls);
   expect([order, getEventListeners(signal, 'abort')]).toEqual([indexes, []]);
+});
+
+describe('a kept signal that had no listener when the caller aborted', () => {
+  const READERS = {
+    aborted: (signal) => signal.aborted && signal.reason,
+    reason: (signal) => signal.reason,
+    throwIfAborted: async (signal) => signal.throwIfAborted(),
+    'AbortSignal.any': (signal) => AbortSignal.any([signal]).reason,
+    Request: (signal) => new Request('http://127.0.0.1/', { signal }).signal.reason,
+    'timers/promises': (signal) => sleep(60_000, undefined, { signal }).catch(({ cause }) => cause),
+    execute: (signal) => policy.execute(() => {}, signal),
+  };
+
+  async function abortedLater() {
+    const { signal, abort } = caller();
+    const kept = await policy.execute((context) => context.signal, signal);
+    abort();
+    return kept;
+  }
+
+  test.for(Object.entries(READERS))('shows the abort to %s', async ([, read]) => {
+    expect(await Promise.resolve(read(await abortedLater())).catch((error) => error)).toBe(reason);
+  });
+
+  test('does not fire the abort at a listener that is added now', async () => {
+    const [kept, heard] = [await abortedLater(), []];
+    kept.addEventListener('abort', () => heard.push('abort'));
+    expect([kept.aborted, heard]).toEqual([true, []]);
+  });
+});
+
+test("a signal that is only read puts no listener on the caller's", async () => {
+  const { signal } = caller();
+  const kept = await policy.execute((context) => context.signal, signal);
+  expect([kept.aborted, kept instanceof AbortSignal, getEventListeners(signal, 'abort')]).toEqual([false, true, []]);
+});
+
+test("a signal of a class that is not Node's follows for as long as it is in use", async () => {
+  class ForeignController {
+    signal = Object.assign(new EventTarget(), { aborted: false });
+    abort(reason) {
+      Object.assign(this.signal, { aborted: true, reason }).dispatchEvent(new Event('abort'));
+    }
+  }
+  const { signal, abort } = caller();
+  vi.stubGlobal('AbortController', ForeignController);
+  onTestFinished(vi.unstubAllGlobals);
+  const heard = [];
+  const listener = ({ target }) => heard.push(target.reason);
+  const kept = await policy.execute((context) => context.signal, signal);
+  const dropped = await policy.execute((context) => new WeakRef(context.signal), signal);
+  await policy.execute((context) => context.signal.addEventListener('abort', listener), signal);
+  await collect();
+  abort();
+  expect([kept instanceof AbortSignal, kept.reason, dropped.deref(), heard]).toEqual([
+    false,
+    reason,
+    undefined,
+    [reason],
+  ]);
 });
 
 test("a nested execute follows the outermost caller's signal after a collection", async () => {

@@ -30,8 +30,6 @@ export function hasAbortListener(): boolean {
   return false;
 }
 
-export function findDependantsKey(): undefined {}
-
 export function captureAsyncContext(): AsyncContext {
   return { runInAsyncScope: (callback, thisArg) => callback.call(thisArg) };
 }
