@@ -35,14 +35,14 @@ export function withoutAwaiting<T>(callback: string, answer: Awaitable<T>): T | 
   return undefined;
 }
 
-/** Returns an error of any realm unchanged, and wraps any other value as the `cause` of a new error. */
+/** Returns an error of any realm unchanged, and wraps any other value as the `cause` of a new error. Never throws. */
 export function toError(thrown: unknown): Error {
-  if (thrown instanceof Error || isNativeError(thrown) || thrown instanceof DOMException) return thrown;
   try {
+    if (thrown instanceof Error || isNativeError(thrown) || thrown instanceof DOMException) return thrown;
     const message = (thrown as Partial<Error> | null | undefined)?.message;
     return new Error(typeof message === 'string' ? message : String(thrown), { cause: thrown });
   } catch {
-    // `String` throws for some values, such as an object with no prototype.
+    // `String` throws for some values, such as an object with no prototype, and `instanceof` for a revoked proxy.
     return new Error(formatSafely(thrown), { cause: thrown });
   }
 }

@@ -120,7 +120,7 @@ function enterBuiltIn(
 ): Promise<unknown> {
   const tracker = policy[CALLS];
   if (tracker.isDraining) return refuseSoon(() => policy[OUTCOMES].refused(call, tracker.refusal()));
-  call.trackers = { tracker, outer: call.trackers };
+  call.trackers = tracker.listedBefore(call.trackers);
   const running =
     timeoutMs === undefined ? policy[RUN](next, call, now) : policy[RUN_WITHIN](timeoutMs, next, call, now);
   return tracker.isCountedByPolicy ? running : tracker.track(running);
@@ -130,7 +130,7 @@ function enterBuiltIn(
 function enterUserPolicy(policy: IPolicy, next: Next, call: Execution, isOutermost: boolean): Promise<unknown> {
   const tracker = (unproxied(policy) as Partial<BasePolicy>)[CALLS] ?? trackerOfUserPolicy(policy);
   if (tracker.isDraining) return refuseSoon(() => tracker.refusal());
-  call.trackers = { tracker, outer: call.trackers };
+  call.trackers = tracker.listedBefore(call.trackers);
   const signal = isOutermost && !call.cancellation.canAbort ? undefined : call.cancellation.signal;
   return tracker.track(runUserPolicy(policy, next, call, signal));
 }

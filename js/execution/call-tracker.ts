@@ -16,6 +16,7 @@ export class CallTracker {
    */
   readonly isCountedByPolicy: boolean;
   readonly #policyName: string;
+  readonly #alone: TrackerList = { tracker: this, outer: undefined };
   #count = 0;
   /** Set once the policy is draining. */
   #idleListeners: (() => void)[] | undefined;
@@ -33,6 +34,11 @@ export class CallTracker {
   /** Whether a drain's time has run out, after which the policy's calls may take no slot. */
   get isOutOfTime(): boolean {
     return this.#isOutOfTime;
+  }
+
+  /** The trackers of a call that has entered this policy from within `outer`. */
+  listedBefore(outer: TrackerList | undefined): TrackerList {
+    return outer === undefined ? this.#alone : { tracker: this, outer };
   }
 
   increment(): void {

@@ -52,7 +52,8 @@ export class Execution {
   declare private readonly root: Execution | undefined;
   declare private identity: Identity | undefined;
   declare private ownOperation: Operation | undefined;
-  declare readonly cancellation: Cancellation;
+  /** For a call with no signal, this is made at its first use. */
+  declare private ownCancellation: Cancellation | undefined;
   /** The attempt number of the nearest enclosing retry or hedging policy, or 0 if there is none. */
   declare attempt: number;
   /** When the call's time budget ends, in epoch milliseconds. `undefined` if it has no budget. */
@@ -67,7 +68,7 @@ export class Execution {
   static begin(signalOrOptions?: AbortSignal | ExecuteOptions, outer?: Execution): Execution {
     if (signalOrOptions && !isSignal(signalOrOptions)) return Execution.#withOptions(signalOrOptions, outer);
     const signal = signalOrOptions || undefined;
-    if (outer === undefined) return new Execution(undefined, Cancellation.of(signal), 0, undefined);
+    if (outer === undefined) return new Execution(undefined, signal && Cancellation.of(signal), 0, undefined);
     const cancellation = signal ? outer.cancellation.forSignal(signal) : Cancellation.of(undefined);
     const call = new Execution(undefined, cancellation, outer.attempt, outer.deadline, outer);
     call.identity = outer.sharedIdentity();
@@ -99,7 +100,7 @@ export class Execution {
 
   private constructor(
     root: Execution | undefined,
-    cancellation: Cancellation,
+    cancellation: Cancellation | undefined,
     attempt: number,
     deadline: number | undefined,
     outer?: Execution,
@@ -107,12 +108,27 @@ export class Execution {
     this.root = root;
     this.identity = undefined;
     this.ownOperation = undefined;
-    this.cancellation = cancellation;
+    this.ownCancellation = cancellation;
     this.attempt = attempt;
     this.deadline = deadline;
     this.userContext = undefined;
     this.leases = outer?.leases;
     this.trackers = outer?.trackers;
+  }
+
+  get cancellation(): Cancellation {
+    this.ownCancellation ??= Cancellation.of(undefined);
+    return this.ownCancellation;
+  }
+
+  /** Like `cancellation.aborted`, but makes no cancellation. */
+  get isAborted(): boolean {
+    return this.ownCancellation?.aborted ?? false;
+  }
+
+  /** Like `cancellation.canAbort`, but makes no cancellation. */
+  get canAbort(): boolean {
+    return this.ownCancellation?.canAbort ?? false;
   }
 
   get correlationId(): string {
@@ -199,6 +215,7 @@ export class Execution {
 
   /** This call with a signal that follows the caller's own, so that listeners do not gather on the caller's. */
   following(): Execution {
+    if (!this.canAbort) return this;
     const cancellation = this.cancellation.follower();
     return cancellation === this.cancellation ? this : this.within(cancellation);
   }

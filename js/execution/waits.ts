@@ -6,6 +6,7 @@ import type { Cancellation } from './cancellation.js';
 
 export function sleep(ms: number, cancellation: Cancellation): Promise<void> {
   if (cancellation.aborted) return Promise.reject(cancellation.reason);
+  if (!cancellation.canAbort) return new Promise((resolve) => startTimer(resolve, ms));
   return new Promise((resolve, reject) => {
     const onAbort = (): void => {
       stopTimer(timer);

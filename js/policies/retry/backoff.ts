@@ -49,8 +49,11 @@ const JITTER_OPTIONS: OptionNames<ExponentialBackoffWithJitterOptions> = {
   jitter: ['jitterType', 'randomize'],
 };
 
-/** @internal One call's decorrelated jitter: for each backoff, the value that its next delay depends on. */
-export type JitterState = Map<object, number | undefined>;
+/** @internal One call's decorrelated jitter. */
+export interface JitterState {
+  /** For each backoff, the value that its next delay depends on. Made by the first backoff that has jitter. */
+  byBackoff?: Map<object, number | undefined>;
+}
 
 /**
  * The jitter state of the call that is asking for a delay. It is a module variable so that it also reaches a built-in
@@ -150,9 +153,11 @@ export class ExponentialBackoffWithJitter implements BackoffStrategy {
   }
 
   getDelay(attempt: number): number {
-    const ownState = currentJitterState && this.#core.swapJitterState(currentJitterState.get(this));
+    if (currentJitterState !== undefined) currentJitterState.byBackoff ??= new Map();
+    const states = currentJitterState?.byBackoff;
+    const ownState = states && this.#core.swapJitterState(states.get(this));
     const delay = this.#core.delay(Number(attempt), Math.random());
-    currentJitterState?.set(this, this.#core.swapJitterState(ownState));
+    states?.set(this, this.#core.swapJitterState(ownState));
     return delay;
   }
 }
