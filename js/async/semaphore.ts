@@ -40,12 +40,12 @@ export class Semaphore {
       const ticket = queue.enter(true);
       if (ticket === ADMITTED) return Promise.resolve();
       const granted = queue.wait(ticket, cancellation, NO_LIMIT);
-      // A wait with no time limit never resolves with `'expired'`.
+      // Only an abort can end a wait that has no time limit and no rank.
       if (!cancellation.canAbort) return granted as Promise<void>;
-      return granted.then(() => {
-        // The permit and the abort came in the same turn.
-        if (!cancellation.aborted) return;
-        queue.release();
+      return granted.then((refusal) => {
+        if (refusal === undefined && !cancellation.aborted) return;
+        // Without a refusal, the permit and the abort came in the same turn.
+        if (refusal === undefined) queue.release();
         throw cancellation.reason;
       });
     } catch (error) {

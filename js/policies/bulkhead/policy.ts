@@ -142,43 +142,53 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   /** @internal */
   [RUN](next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    const { cancellation } = call;
-    if (cancellation.aborted) return Promise.reject(cancellation.reason);
+    if (call.isAborted) return Promise.reject(call.cancellation.reason);
     if (this.#shedder?.admit(call.priority ?? 0, Date.now()) === false) {
       this.#overload ??= new Error('The event loop is overloaded');
       return this.#refuse(call, this.#overload);
     }
     if (this.#shared !== undefined) return this[CALLS].track(this.#holdShared(this.#shared, next, call, startedAt));
     const ticket = this.#queue.enterAs(call, call.timeLeftMs > 0);
-    return ticket === REFUSED ? this.#refuse(call) : this[CALLS].track(this.#hold(ticket, next, call, startedAt));
+    if (ticket === REFUSED) return this.#refuse(call);
+    this[CALLS].increment();
+    return ticket === ADMITTED ? this.#hold(next, call, startedAt, false) : this.#wait(ticket, next, call, startedAt);
   }
 
-  async #hold(ticket: number, next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    const waits = ticket !== ADMITTED;
-    const refusal = waits
-      ? await this.#queue.wait(ticket, call.cancellation, this.#queueTimeout, startedAt)
-      : undefined;
-    if (refusal !== undefined) return refusal === 'dropped' ? this.#refuse(call) : this.#expire();
-    if (call.cancellation.aborted) {
-      this.#queue.release();
+  #wait(ticket: number, next: Next, call: Execution, startedAt: number): Promise<unknown> {
+    const cancellation = call.canAbort ? call.cancellation : undefined;
+    return this.#queue.wait(ticket, cancellation, this.#queueTimeout, startedAt).then((refusal) => {
+      if (refusal === undefined && !call.isAborted) return this.#hold(next, call, startedAt, true);
+      this[CALLS].decrement();
+      if (refusal === 'dropped') return this.#refuse(call);
+      if (refusal === 'expired') return this.#expire();
+      if (refusal === undefined) this.#queue.release();
       throw call.cancellation.reason;
-    }
-    const isSampled = this.#samples !== undefined && (waits || this.#samples.allows(startedAt));
-    const admittedAt = waits && isSampled ? Date.now() : startedAt;
-    let outcome: unknown;
-    try {
-      outcome = await next(call, startedAt, waits);
-      this[OUTCOMES].succeeded(call, startedAt);
-      return outcome;
-    } catch (error) {
-      outcome = new Thrown(error);
-      this[OUTCOMES].failed(call, startedAt, toError(error));
-      throw error;
-    } finally {
-      if (call.workEnded !== undefined) this.#releaseAfterWork(call, outcome, admittedAt, waits);
-      else if (isSampled) this.#releaseSampled(call, outcome, admittedAt, waits, undefined);
-      else this.#queue.release();
-    }
+    });
+  }
+
+  /** Runs a call that has a slot, and then frees it. */
+  #hold(next: Next, call: Execution, startedAt: number, wasQueued: boolean): Promise<unknown> {
+    const isSampled = this.#samples !== undefined && (wasQueued || this.#samples.allows(startedAt));
+    const admittedAt = wasQueued && isSampled ? Date.now() : startedAt;
+    return next(call, startedAt, wasQueued).then(
+      (result) => {
+        this[OUTCOMES].succeeded(call, startedAt);
+        this.#release(call, result, isSampled, admittedAt, wasQueued);
+        return result;
+      },
+      (error) => {
+        this[OUTCOMES].failed(call, startedAt, toError(error));
+        this.#release(call, new Thrown(error), isSampled, admittedAt, wasQueued);
+        throw error;
+      },
+    );
+  }
+
+  #release(call: Execution, outcome: unknown, isSampled: boolean, admittedAt: number, wasQueued: boolean): void {
+    this[CALLS].decrement();
+    if (call.workEnded !== undefined) this.#releaseAfterWork(call, outcome, admittedAt, wasQueued);
+    else if (isSampled) this.#releaseSampled(call, outcome, admittedAt, wasQueued, undefined);
+    else this.#queue.release();
   }
 
   async #holdShared(slots: SharedSlots, next: Next, call: Execution, startedAt: number): Promise<unknown> {

@@ -12,12 +12,12 @@ export const REFUSED = -2;
 const WAITERS_PER_TIMER = 32;
 
 /** How a wait ends without a slot. A `'dropped'` waiter lost its place in a full queue to a call that ranks higher. */
-export type WaitRefusal = 'expired' | 'dropped';
+export type WaitRefusal = 'expired' | 'dropped' | 'aborted';
 
 interface Waiter {
   readonly ticket: number;
   readonly resolve: (refusal: WaitRefusal | undefined) => void;
-  readonly cancellation: Cancellation;
+  readonly cancellation: Cancellation | undefined;
   onAbort: (() => void) | undefined;
   expiry: Expiry | undefined;
 }
@@ -83,15 +83,20 @@ export class BulkheadQueue {
    * Resolves with `undefined` once a slot is held, or with a refusal. The cancellation must not have aborted yet.
    * Passing `now` lets waiters with the same deadline share a timer.
    */
-  wait(ticket: number, cancellation: Cancellation, timeoutMs: number, now?: number): Promise<WaitRefusal | undefined> {
-    return new Promise((resolve, reject) => {
+  wait(
+    ticket: number,
+    cancellation: Cancellation | undefined,
+    timeoutMs: number,
+    now?: number,
+  ): Promise<WaitRefusal | undefined> {
+    return new Promise((resolve) => {
       const waiter: Waiter = { ticket, resolve, cancellation, onAbort: undefined, expiry: undefined };
       this.#waiters[ticket] = waiter;
       this.#waiting++;
       if (timeoutMs !== Number.POSITIVE_INFINITY)
         this.#expireAfter(waiter, timeoutMs, now === undefined ? undefined : now + timeoutMs);
-      if (!cancellation.canAbort) return;
-      waiter.onAbort = () => this.#cancel(waiter) && reject(cancellation.reason);
+      if (!cancellation?.canAbort) return;
+      waiter.onAbort = () => this.#cancel(waiter) && resolve('aborted');
       cancellation.addListener(waiter.onAbort);
     });
   }
@@ -153,7 +158,7 @@ export class BulkheadQueue {
       stopTimer(expiry.timer);
       if (expiry === this.#newestExpiry) this.#newestExpiry = undefined;
     }
-    if (onAbort !== undefined) cancellation.removeListener(onAbort);
+    if (onAbort !== undefined) cancellation?.removeListener(onAbort);
     return waiter;
   }
 }
