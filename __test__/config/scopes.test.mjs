@@ -23,14 +23,14 @@ function scopeSuite(newPlace) {
     const { api, change } = registryOf({ ...perDay(5), breaker: { failureThreshold: 1 } }, { scope: open() });
     change({ ...perDay(7), breaker: { failureThreshold: 1, breakDuration: 600_000 } });
     await outcomeOf(api, fail);
-    expect(await outcomeOf(standardPipeline({ name: 'api', scope: open() }))).toBe('CircuitOpenError');
-    const entries = () => open().status();
+    const operator = open();
     await vi.waitFor(async () => {
-      expect((await entries()).sort((a, b) => a.name.localeCompare(b.name))).toMatchObject([
+      expect((await operator.status()).sort((a, b) => a.name.localeCompare(b.name))).toMatchObject([
         { name: 'api.breaker', state: 'open', settings: { breakDuration: 600_000 } },
         { name: 'api.limiter', settings: { limit: 7 } },
       ]);
     }, SLOW);
+    expect(await outcomeOf(standardPipeline({ name: 'api', scope: open() }))).toBe('CircuitOpenError');
   });
 
   test('a reload changes its own process alone, and keeps the shared debt', async () => {
@@ -50,11 +50,12 @@ function scopeSuite(newPlace) {
     const open = newPlace();
     const sharer = registryOf(perDay(1), { scope: open() });
     expect(await permitsLeft(sharer)).toBe(1);
-    const limiter = await vi.waitFor(() => open().control('api.limiter'), SLOW);
+    const operator = open();
+    const limiter = await vi.waitFor(() => operator.control('api.limiter'), SLOW);
     await limiter.override({ limit: 3 });
     sharer.change(perDay(50));
     expect(await permitsLeft(sharer)).toBe(2);
-    await (await open().control('api.breaker')).isolate();
+    await (await operator.control('api.breaker')).isolate();
     sharer.change({ breaker: { failureThreshold: 9 } });
     expect(await outcomeOf(sharer.api)).toBe('CircuitOpenError');
   });
