@@ -1195,11 +1195,13 @@ export class LimiterCore {
     if (key === undefined) runExtended(); else runExtended(key);
   }
 
-  /** The settings in force. */
-  settings(): readonly CoreSettings[] {
+  /** The settings in force for the key. */
+  settings(key: string | undefined, now: number | undefined): readonly CoreSettings[] {
     operands[0] = 239;
     operands[1] = this.handle;
-    runExtended();
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    if (key === undefined) runExtended(); else runExtended(key);
     return readListOfCoreSettings(128);
   }
 }
@@ -1883,9 +1885,51 @@ export class RedisLimiterCore {
     return readSubmission(128);
   }
 
+  /** A `ttlMs` of 0 clears the override. */
+  setOverride(key: string | undefined, changes: readonly SettingsChange[], ttlMs: number, now: number | undefined): Submission {
+    operands[0] = 619;
+    operands[1] = this.handle;
+    operands[2] = changes.length;
+    for (let i = 0, at = 3; i < changes.length && i < 8; i++, at += 8) { writeSettingsChange(at, changes[i]!); }
+    operands[67] = ttlMs;
+    operands[68] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[69] = now; }
+    if (key === undefined) run(); else run(key);
+    return readSubmission(128);
+  }
+
+  /** Reads one page of the overrides. The first cursor is "0". */
+  listOverrides(cursor: string, now: number | undefined): Submission {
+    operands[0] = 620;
+    operands[1] = this.handle;
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    run(cursor);
+    return readSubmission(128);
+  }
+
+  /** Makes one page of the records last as long as they owe under the settings in force. */
+  keepRecords(cursor: string, now: number | undefined): Submission {
+    operands[0] = 621;
+    operands[1] = this.handle;
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    run(cursor);
+    return readSubmission(128);
+  }
+
+  readUse(key: string | undefined, now: number | undefined): Submission {
+    operands[0] = 622;
+    operands[1] = this.handle;
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    if (key === undefined) run(); else run(key);
+    return readSubmission(128);
+  }
+
   /** Stores the name's kind, and fails if a sharer has stored another. */
   claimName(now: number | undefined): Submission {
-    operands[0] = 619;
+    operands[0] = 623;
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
@@ -1895,14 +1939,14 @@ export class RedisLimiterCore {
 
   /** Only a take and a peek have an answer, but any request may have an error to throw. */
   takeAnswer(): TakeAnswer | undefined {
-    operands[0] = 620;
+    operands[0] = 624;
     operands[1] = this.handle;
     run();
     return operands[128] === 0 ? undefined : readTakeAnswer(129);
   }
 
   takeServed(queue: WaitQueueCore, keyId: number, now: number | undefined): void {
-    operands[0] = 621;
+    operands[0] = 625;
     operands[1] = this.handle;
     operands[2] = queue.handle;
     operands[3] = keyId;
@@ -1913,34 +1957,38 @@ export class RedisLimiterCore {
 
   /** True if the request had not been sent, and so gets no answer. */
   cancel(id: number): boolean {
-    operands[0] = 622;
+    operands[0] = 626;
     operands[1] = this.handle;
     operands[2] = id;
     run();
     return operands[128] === 1;
   }
 
-  /** The settings in force, as last seen. */
-  settings(): readonly CoreSettings[] {
-    operands[0] = 623;
+  /** The settings in force for the key, as last seen. */
+  settings(key: string | undefined, now: number | undefined): readonly CoreSettings[] {
+    operands[0] = 627;
     operands[1] = this.handle;
-    run();
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    if (key === undefined) run(); else run(key);
     return readListOfCoreSettings(128);
   }
 
   /** The refusal of a cost that no wait can make fit, under the settings as last seen. */
-  refusalForEver(costs: readonly number[]): Refusal | undefined {
-    operands[0] = 624;
+  refusalForEver(key: string | undefined, now: number | undefined, costs: readonly number[]): Refusal | undefined {
+    operands[0] = 628;
     operands[1] = this.handle;
-    operands[2] = costs.length;
-    for (let i = 0, at = 3; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
-    run();
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    operands[4] = costs.length;
+    for (let i = 0, at = 5; i < costs.length && i < 8; i++, at += 1) { operands[at] = costs[i]!; }
+    if (key === undefined) run(); else run(key);
     return operands[128] === 0 ? undefined : readRefusal(129);
   }
 
   /** How long past its deadline a caller should wait for an answer. Unknown until Redis has answered once. */
   answerAllowanceMs(): number | undefined {
-    operands[0] = 625;
+    operands[0] = 629;
     operands[1] = this.handle;
     run();
     return operands[128] === 0 ? undefined : operands[129]!;
@@ -1948,7 +1996,7 @@ export class RedisLimiterCore {
 
   /** Whether Redis may no longer count the slots of that lease. */
   isLost(key: string | undefined, chargedAt: number, costs: readonly number[]): boolean {
-    operands[0] = 626;
+    operands[0] = 630;
     operands[1] = this.handle;
     operands[2] = chargedAt;
     operands[3] = costs.length;
@@ -1959,7 +2007,7 @@ export class RedisLimiterCore {
 
   /** The `id` of the `published` events on which the key's waiters should ask again. */
   topicOf(key: string | undefined): number {
-    operands[0] = 627;
+    operands[0] = 631;
     operands[1] = this.handle;
     if (key === undefined) run(); else run(key);
     return operands[128]! | 0;
@@ -1967,7 +2015,7 @@ export class RedisLimiterCore {
 
   /** The shard that holds a key, among so many. */
   shardOf(key: string, count: number): number {
-    operands[0] = 628;
+    operands[0] = 632;
     operands[1] = this.handle;
     operands[2] = count;
     run(key);

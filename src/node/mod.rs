@@ -8,6 +8,7 @@ mod engine;
 mod js_waker;
 mod memory_reader;
 mod memory_scopes;
+mod overrides;
 mod redis_credentials;
 mod redis_reader;
 mod redis_scope;

@@ -295,9 +295,9 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   }
 
   /** @internal */
-  [QUOTAS](): Quota[] {
+  [QUOTAS](key?: Key): Quota[] {
     const { limits, limitNames } = this.#definition;
-    return this.#permits.store.settings().map((settings, index) => ({
+    return this.#permits.store.settings(key).map((settings, index) => ({
       ...settings,
       name: limitNames?.[index],
       algorithm: limits[index]?.algorithm ?? '',

@@ -9,8 +9,10 @@ import {
   type TakeAnswer,
   type WaitQueueCore,
 } from '../../engine/generated.js';
+import { listOverrides, setOverride, type UseOfKeys, useOfKey, useOfKeys } from '../../engine/overrides.js';
 import { inScope, type StateLocation, scopeError, UNSHARED } from '../../scopes/location.js';
 import type { Costs } from './costs.js';
+import type { KeyUse, OverrideStore, StoredOverride } from './override-store.js';
 import { PrepaidPermits } from './prepaid-permits.js';
 import { SlotWatcher } from './slot-watch.js';
 import { type LimiterSpec, MAX_KEYS } from './store.js';
@@ -19,7 +21,7 @@ import type { Key, QueueStore, Waiters } from './waiters.js';
 const DEFAULT_MAX_KEYS = 1_000_000;
 
 /** A limiter's state in memory: the limiter's own, or a scope's. It has `RemoteLimiterStore`'s methods, synchronously. */
-export class MemoryLimiterStore implements QueueStore {
+export class MemoryLimiterStore implements QueueStore, OverrideStore {
   readonly pacing: Pacing;
   readonly isShared: boolean;
   readonly #core: LimiterCore;
@@ -140,8 +142,25 @@ export class MemoryLimiterStore implements QueueStore {
     this.#ask((now) => this.#core.giveUpTurn(key, since, now));
   }
 
-  settings(): readonly CoreSettings[] {
-    return inScope(this.#location.name, () => this.#core.settings());
+  override(key: Key, changes: readonly SettingsChange[], ttlMs: number): void {
+    this.#ask((now) => setOverride(this.#core, key, changes, ttlMs, now));
+  }
+
+  overrides(): StoredOverride[] {
+    return this.#ask((now) => listOverrides(this.#core, now));
+  }
+
+  useOf(key: Key): KeyUse {
+    return this.#ask((now) => useOfKey(this.#core, key, now));
+  }
+
+  /** How many keys owe something, and the most that any of them has used of each limit. */
+  useOfKeys(): UseOfKeys {
+    return this.#ask((now) => useOfKeys(this.#core, now));
+  }
+
+  settings(key?: Key): readonly CoreSettings[] {
+    return this.#ask((now) => this.#core.settings(key, now));
   }
 
   #ask<T>(step: (now: number | undefined) => T): T {

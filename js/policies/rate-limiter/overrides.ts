@@ -79,7 +79,8 @@ export class Overrides {
   }
 
   async clear(key?: unknown): Promise<void> {
-    await this.#store.clearOverride(this.#readKey(key));
+    const noChanges = this.#limiter.limits.map(() => ({}));
+    await this.#store.override(this.#readKey(key), noChanges, 0);
   }
 
   /** The overrides in force: that of all keys first, and the others in order of key. */

@@ -10,11 +10,14 @@ import {
   type TakeAnswer,
   type WaitQueueCore,
 } from '../../engine/generated.js';
+import { type OverridePage, takeOverridePage, takeUseOfKey } from '../../engine/overrides.js';
 import type { Cancellation } from '../../execution/cancellation.js';
 import { inScope, scopeError } from '../../scopes/location.js';
 import { type AbortHandler, REDIS_SCOPE_NAME, type RedisLink } from '../../scopes/redis-link.js';
 import type { CostReader, Costs } from './costs.js';
 import type { HeldLease } from './lease.js';
+import type { KeyUse, StoredOverride } from './override-store.js';
+import { collectOverrides, keepRecords, mayProlongDebt } from './redis-pages.js';
 import { RedisSlots } from './redis-slots.js';
 import { type LimiterSpec, MAX_KEYS, type RemoteLimiterStore } from './store.js';
 import type { Key, Waiters } from './waiters.js';
@@ -33,17 +36,20 @@ export class RedisLimiterStore implements RemoteLimiterStore {
   readonly #link: RedisLink;
   readonly #core: RedisLimiterCore;
   readonly #costs: CostReader;
+  readonly #spec: LimiterSpec;
 
   constructor(
     link: RedisLink,
-    { name, kind, limits, maxKeys, reservedShare, leaseMs, costs }: LimiterSpec,
+    spec: LimiterSpec,
     shard?: Shard,
-    slots = costs.hasSlots ? new RedisSlots(link) : undefined,
+    slots = spec.costs.hasSlots ? new RedisSlots(link) : undefined,
   ) {
+    const { name, kind, limits, maxKeys, reservedShare, leaseMs, costs } = spec;
     const settings = { maxKeys: Math.min(maxKeys ?? DEFAULT_MAX_KEYS, MAX_KEYS), reservedShare, leaseMs };
     const open = (): RedisLimiterCore =>
       new RedisLimiterCore(link.core, name, kind, limits, settings, shard, link.now());
     this.#costs = costs;
+    this.#spec = spec;
     this.#core = inScope(REDIS_SCOPE_NAME, open);
     this.#link = link;
     this.slots = slots;
@@ -110,6 +116,20 @@ export class RedisLimiterStore implements RemoteLimiterStore {
     return this.#change((now) => this.#core.configure(changes, now));
   }
 
+  async override(key: Key, changes: readonly SettingsChange[], ttlMs: number): Promise<void> {
+    await this.#change((now) => this.#core.setOverride(key, changes, ttlMs, now));
+    if (key !== undefined || !mayProlongDebt(this.#spec.limits, changes)) return;
+    await keepRecords(this.#spec.name, (cursor) => this.#ask((now) => this.#core.keepRecords(cursor, now), this.#readPage));
+  }
+
+  overrides(): Promise<StoredOverride[]> {
+    return collectOverrides((cursor) => this.#ask((now) => this.#core.listOverrides(cursor, now), this.#readPage));
+  }
+
+  useOf(key: Key): Promise<KeyUse> {
+    return this.#ask((now) => this.#core.readUse(key, now), () => takeUseOfKey(this.#core));
+  }
+
   giveUpTurn(key: Key, since: number): Promise<void> {
     return this.#change((now) => this.#core.giveUpTurn(key, since, now));
   }
@@ -119,12 +139,12 @@ export class RedisLimiterStore implements RemoteLimiterStore {
     return this.#change((now) => this.#core.claimName(now));
   }
 
-  settings(): readonly CoreSettings[] {
-    return this.#core.settings();
+  settings(key?: Key): readonly CoreSettings[] {
+    return this.#core.settings(key, this.#link.now());
   }
 
-  refusalForEver(_key: Key, costs: Costs): Refusal | undefined {
-    return this.#core.refusalForEver(costs);
+  refusalForEver(key: Key, costs: Costs): Refusal | undefined {
+    return this.#core.refusalForEver(key, this.#link.now(), costs);
   }
 
   answerAllowanceMs(): number | undefined {
@@ -136,6 +156,8 @@ export class RedisLimiterStore implements RemoteLimiterStore {
   }
 
   readonly #readDecision = (): TakeAnswer => this.#core.takeAnswer() as TakeAnswer;
+
+  readonly #readPage = (): OverridePage => takeOverridePage(this.#core);
 
   #freeSlots(key: Key, chargedAt: number, costs: Costs): void {
     this.correct(key, chargedAt, costs, this.#costs.withoutSlots(costs)).catch(ignore);

@@ -13,6 +13,7 @@ import { untilAborted } from '../../execution/waits.js';
 import type { RedisLink } from '../../scopes/redis-link.js';
 import type { Costs } from './costs.js';
 import type { HeldLease } from './lease.js';
+import type { KeyUse, StoredOverride } from './override-store.js';
 import { RedisLimiterStore } from './redis-store.js';
 import type { LimiterSpec, RemoteLimiterStore } from './store.js';
 import type { Key, Waiters } from './waiters.js';
@@ -97,8 +98,27 @@ export class ShardedLimiterStore implements RemoteLimiterStore {
     return this.#change(undefined, (store) => store.configure(changes));
   }
 
-  settings(): readonly CoreSettings[] {
-    return this.#main.settings();
+  /**
+   * The name's own slot has a copy of each key's override, which keeps the name from expiring and lists them all in one
+   * place. If one of the two requests fails, an override may be listed and not in force, but never the reverse.
+   */
+  override(key: Key, changes: readonly SettingsChange[], ttlMs: number): Promise<void> {
+    return this.#change(key, async (store) => {
+      const stores = key === undefined ? [store] : ttlMs === 0 ? [store, this.#main] : [this.#main, store];
+      for (const next of stores) await next.override(key, changes, ttlMs);
+    });
+  }
+
+  overrides(): Promise<StoredOverride[]> {
+    return this.#main.overrides();
+  }
+
+  useOf(key: Key): Promise<KeyUse> {
+    return this.#storeOf(key).useOf(key);
+  }
+
+  settings(key?: Key): readonly CoreSettings[] {
+    return this.#storeOf(key).settings(key);
   }
 
   refusalForEver(key: Key, costs: Costs): Refusal | undefined {

@@ -2,6 +2,7 @@ import type { CoreSettings, LimitSpec, Refusal, SettingsChange, TakeAnswer } fro
 import type { Cancellation } from '../../execution/cancellation.js';
 import type { CostReader, Costs } from './costs.js';
 import type { HeldLease } from './lease.js';
+import type { KeyUse, OverrideStore, StoredOverride } from './override-store.js';
 import type { Key, QueueStore } from './waiters.js';
 
 export interface LimiterSpec {
@@ -29,7 +30,7 @@ export interface LimiterSpec {
 export const MAX_KEYS = 2 ** 32 - 1;
 
 /** A limiter's state in another process. A method that returns a promise returns a native one, and never throws. */
-export interface RemoteLimiterStore extends QueueStore {
+export interface RemoteLimiterStore extends QueueStore, OverrideStore {
   /** An abort rejects with its reason. A caller behind its own thread's waiters has a `priority` of `-Infinity`. */
   take(key: Key, costs: Costs, priority: number, cancellation: Cancellation): Promise<TakeAnswer>;
   peek(key: Key, costs: Costs, priority: number, cancellation: Cancellation): Promise<TakeAnswer>;
@@ -43,8 +44,11 @@ export interface RemoteLimiterStore extends QueueStore {
   reset(key: Key): Promise<void>;
   /** One change for each limit. */
   configure(changes: readonly SettingsChange[]): Promise<void>;
-  /** The settings as last seen, without asking the store. */
-  settings(): readonly CoreSettings[];
+  override(key: Key, changes: readonly SettingsChange[], ttlMs: number): Promise<void>;
+  overrides(): Promise<StoredOverride[]>;
+  useOf(key: Key): Promise<KeyUse>;
+  /** The key's settings as last seen, without asking the store. */
+  settings(key?: Key): readonly CoreSettings[];
   /** Set if no wait can make the cost fit, going by the settings as last seen. */
   refusalForEver(key: Key, costs: Costs): Refusal | undefined;
   /** How long past its deadline a caller should wait for an answer. Unknown until the store has answered once. */

@@ -39,6 +39,19 @@ pub fn set_pause(control: &mut [u64], until: impl FnOnce(f64) -> f64) {
     header.paused_until = until(header.paused_until);
 }
 
+/// Changes with every `configure`, of any release, and with every `restamp`.
+#[inline]
+pub fn stamp(control: &[u64]) -> u64 {
+    control[std::mem::offset_of!(ControlHeader, changed_at) / size_of::<u64>()]
+}
+
+/// Tells the sharers to look for overrides. The record has no word to spare, so the time of the last
+/// change moves back by the smallest possible step.
+pub fn restamp(control: &mut [u64]) {
+    let header = &mut cast_slice_mut::<_, ControlHeader>(&mut control[..HEADER_WORDS])[0];
+    header.changed_at = header.changed_at.next_down();
+}
+
 /// The settings that a limiter was constructed with.
 pub struct Base {
     settings: Vec<Settings>,

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 
+use super::algorithm::Settings;
 use super::caller::Caller;
 use super::control::InForce;
 use super::layout::{PAUSE, RecordLayout, TURN};
 use super::limit::{AlgorithmKind, LimitStatus, PrepaidPermits};
 use super::refusal::{Reason, Shortfall};
+use super::timeline::Timeline;
 use super::turn::{NEWCOMER_DELAY_MS, Turn, head_start_ms};
 
 /// No permit is reserved further ahead than this.
@@ -47,20 +49,25 @@ impl RecordLayout {
         fresh: bool,
         now: f64,
     ) -> KeyState<'a> {
-        self.open_late(control, record, fresh, now, 0.0)
+        self.open_under(control, None, record, fresh, now, 0.0)
     }
 
-    /// Like `open`, but leaves each limit that catches up `late_ms` before `now`, for `serve`.
+    /// Like `open`, for a key that may have overrides. It leaves each limit that catches up `late_ms`
+    /// before `now`, for `serve`.
     #[inline(always)]
-    pub fn open_late<'a>(
+    pub fn open_under<'a>(
         &'a self,
         control: &'a [u64],
+        timeline: Option<&'a Timeline>,
         record: &'a mut [u64],
         fresh: bool,
         now: f64,
         late_ms: f64,
     ) -> KeyState<'a> {
-        let in_force = self.base.in_force(control);
+        let mut in_force = self.base.in_force(control);
+        if let Some(timeline) = timeline {
+            in_force.settings = timeline.settings();
+        }
         let mut refilled = false;
         for (index, (kind, words)) in self.limits.iter().enumerate() {
             let (settings, state) = (&in_force.settings[index], &mut record[words.clone()]);
@@ -69,16 +76,25 @@ impl RecordLayout {
                 refilled |= kind.remembers_refusals() && kind.reset_ms(settings, state, now) > 0.0;
                 continue;
             }
-            // A change that lies far ahead was made before the clock was set back.
-            if let Some((previous, changed_at)) = in_force.previous
+            if let Some(timeline) = timeline {
+                timeline.carry_over(index, *kind, state);
+            } else if let Some((previous, changed_at)) = in_force.previous
+                // A change that lies far ahead was made before the clock was set back.
                 && changed_at <= now + MAX_HORIZON_MS
             {
                 kind.carry_over(&previous[index], settings, state, changed_at);
             }
             refilled |= kind.advance(settings, state, kind.time_at(now, -late_ms));
         }
-        let mut key_state =
-            KeyState { layout: self, in_force, record, now, refilled, wakes_sharers: false };
+        let mut key_state = KeyState {
+            layout: self,
+            in_force,
+            timeline,
+            record,
+            now,
+            refilled,
+            wakes_sharers: false,
+        };
         if let Some(word) = self.resets {
             let resets = self.base.resets(control);
             if std::mem::replace(&mut key_state.record[word], resets) != resets && !fresh {
@@ -94,6 +110,7 @@ impl RecordLayout {
 pub struct KeyState<'a> {
     pub(super) layout: &'a RecordLayout,
     pub(super) in_force: InForce<'a>,
+    timeline: Option<&'a Timeline>,
     pub(super) record: &'a mut [u64],
     pub(super) now: f64,
     /// `open` started or refilled a token bucket, which must be stored even if the call is refused.
@@ -109,6 +126,16 @@ pub(super) fn spends(costs: &[f64]) -> bool {
 impl KeyState<'_> {
     pub fn now(&self) -> f64 {
         self.now
+    }
+
+    pub fn settings(&self) -> &[Settings] {
+        self.in_force.settings
+    }
+
+    /// Set if the key has overrides. WebAssembly has none, and leaves their code out.
+    #[inline]
+    pub(super) fn timeline(&self) -> Option<&Timeline> {
+        self.timeline.filter(|_| cfg!(native))
     }
 
     /// Grants `costs` in full or spends nothing.
@@ -310,17 +337,6 @@ impl KeyState<'_> {
         held
     }
 
-    /// When the record may be forgotten: its pause is over, and every limit has its full quota
-    /// again.
-    #[inline]
-    pub fn idle_at(&self) -> f64 {
-        let limits = self.layout.limits.iter().zip(self.in_force.settings);
-        let resets = limits.map(|((kind, words), settings)| {
-            kind.reset_ms(settings, &self.record[words.clone()], self.now)
-        });
-        (self.now + resets.fold(0.0, f64::max)).max(f64::from_bits(self.record[PAUSE]))
-    }
-
     #[inline]
     pub(super) fn turn(&mut self) -> Option<&mut Turn> {
         self.layout.shared.then(|| &mut cast_slice_mut(&mut self.record[TURN])[0])
@@ -341,7 +357,12 @@ impl KeyState<'_> {
     fn shortfall(&self, index: usize, cost: f64, priority: f64) -> Option<Shortfall> {
         let cost = self.needed(index, cost, priority);
         let (kind, words) = &self.layout.limits[index];
-        kind.shortfall(&self.in_force.settings[index], &self.record[words.clone()], cost, self.now)
+        let state = &self.record[words.clone()];
+        let wait = kind.shortfall(&self.in_force.settings[index], state, cost, self.now)?;
+        Some(match self.timeline() {
+            Some(timeline) => timeline.across_expiry(wait, (index, *kind), state, cost, self.now),
+            None => wait,
+        })
     }
 
     fn status(&self, index: usize, shortfall: Option<Shortfall>) -> LimitStatus {

@@ -117,6 +117,18 @@ impl AlgorithmKind {
         with_algorithm!(self, A => A::available(settings, state::<A>(words)))
     }
 
+    /// The permits that have not returned yet, or the slots that are held.
+    pub fn used(self, settings: &Settings, words: &[u64]) -> f64 {
+        let used = match self {
+            Self::TokenBucket | Self::Gcra => {
+                with_algorithm!(self, A => A::capacity(settings)) - self.available(settings, words)
+            }
+            // An infinite limit would hide the count.
+            _ => 0.0 - self.available(&Settings { limit: 0.0, ..*settings }, words),
+        };
+        used.max(0.0)
+    }
+
     pub fn rescale(self, from: &Settings, to: &Settings, words: &mut [u64]) {
         with_algorithm!(self, A => A::rescale(from, to, state_mut::<A>(words)));
     }

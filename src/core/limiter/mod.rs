@@ -11,12 +11,15 @@ mod key_state;
 mod layout;
 mod limit;
 mod refusal;
+mod schedule;
 mod serve;
 mod sliding_window;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod token_bucket;
 pub mod turn;
+mod usage;
 
 pub use algorithm::Settings;
 pub use caller::Caller;
@@ -27,5 +30,8 @@ pub use layout::PAUSE;
 pub use layout::{MAX_LIMITS, RecordLayout};
 pub use limit::{AlgorithmKind, LimitStatus, PAST_THE_EDGE_MS, PrepaidPermits};
 pub use refusal::{Reason, Shortfall};
+pub use schedule::{MAX_STEPS, NewOverride, Schedule, history_ms};
 pub use serve::{Ask, Blocked, Outcome, Served, WAITER_HEAD};
 pub use sliding_window::{DEFAULT_SEGMENTS, MAX_SEGMENTS};
+pub use timeline::Overrides;
+pub use usage::KeyUse;

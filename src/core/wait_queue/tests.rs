@@ -26,8 +26,10 @@ impl Store {
         let fresh = !self.records.contains_key(&key);
         let record = self.records.entry(key).or_insert(vec![0; self.layout.record_words()]);
         let mut copy = record.clone();
-        let (served, changed) =
-            self.layout.open_late(&self.control, &mut copy, fresh, now, ask.late_ms).serve(ask);
+        let (served, changed) = self
+            .layout
+            .open_under(&self.control, None, &mut copy, fresh, now, ask.late_ms)
+            .serve(ask);
         if changed || fresh {
             *record = copy;
         }

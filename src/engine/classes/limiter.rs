@@ -227,9 +227,14 @@ class! {
         fn reset(key: Key, now: Option<f64>);
         fn configure(changes: PerLimit<SettingsChange>, now: Option<f64>);
         fn give_up_turn(key: Key, since: f64, now: Option<f64>);
-        /// The settings in force.
-        fn settings() -> PerLimit<Settings>;
+        /// The settings in force for the key.
+        fn settings(key: Key, now: Option<f64>) -> PerLimit<Settings>;
     }
+}
+
+enum Spending {
+    Take,
+    Peek,
 }
 
 pub type LimiterCore = InMemory<Limiter<AnyTable>>;
@@ -243,7 +248,14 @@ impl LimiterCore {
         settings: LimiterSettings,
         now: Option<f64>,
     ) -> Result<Self> {
-        Self::open(scope, name, &limiter_spec(kind, limits, settings)?, now)
+        let (spec, stored_name) = (limiter_spec(kind, limits, settings)?, name.to_utf8());
+        let shared = scope.as_ref().filter(|_| cfg!(native));
+        let shared = shared.map(|it| it.with(|it| Ok(it.catalog()?.scope.clone()))).transpose()?;
+        let mut core = Self::open(scope, name, &spec, now)?;
+        if let Some(scope) = shared {
+            core.state.follow_overrides(scope, &stored_name, &spec.kind)?;
+        }
+        Ok(core)
     }
 
     #[inline]
@@ -252,14 +264,9 @@ impl LimiterCore {
         key: Key,
         priority: f64,
         now: Option<f64>,
-        Numbers(costs): Costs,
+        costs: Costs,
     ) -> Result<TakeAnswer> {
-        let costs = per_limit(costs, self.state.limits())?;
-        let statuses = &mut [LimitStatus::default(); MAX_LIMITS][..costs.len()];
-        let mut time = 0.0;
-        let clock = noting(&mut time, self.location.clock(now));
-        let refusal = self.state.take(key, costs, Caller::of(priority), statuses, clock)?;
-        Ok(TakeAnswer::new(refusal, statuses, costs, time))
+        self.decide(Spending::Take, key, priority, now, costs)
     }
 
     fn peek(
@@ -267,13 +274,28 @@ impl LimiterCore {
         key: Key,
         priority: f64,
         now: Option<f64>,
+        costs: Costs,
+    ) -> Result<TakeAnswer> {
+        self.decide(Spending::Peek, key, priority, now, costs)
+    }
+
+    #[inline(always)]
+    fn decide(
+        &mut self,
+        spending: Spending,
+        key: Key,
+        priority: f64,
+        now: Option<f64>,
         Numbers(costs): Costs,
     ) -> Result<TakeAnswer> {
-        let costs = per_limit(costs, self.state.limits())?;
+        let (costs, caller) = (per_limit(costs, self.state.limits())?, Caller::of(priority));
         let statuses = &mut [LimitStatus::default(); MAX_LIMITS][..costs.len()];
         let mut time = 0.0;
         let clock = noting(&mut time, self.location.clock(now));
-        let refusal = self.state.peek(key, costs, Caller::of(priority), statuses, clock)?;
+        let refusal = match spending {
+            Spending::Take => self.state.take(key, costs, caller, statuses, clock)?,
+            Spending::Peek => self.state.peek(key, costs, caller, statuses, clock)?,
+        };
         Ok(TakeAnswer::new(refusal, statuses, costs, time))
     }
 
@@ -361,14 +383,15 @@ impl LimiterCore {
                 settings.change(change.with_nan_for_unchanged());
             }
         };
-        Ok(self.state.configure(apply, self.location.clock(now))?)
+        self.state.configure(apply, self.location.clock(now))?;
+        Ok(self.state.keep_overridden_records(self.location.clock(now))?)
     }
 
     fn give_up_turn(&mut self, key: Key, since: f64, now: Option<f64>) -> Result<()> {
         Ok(self.state.give_up_turn(key, since, self.location.clock(now))?)
     }
 
-    fn settings(&mut self) -> Result<PerLimit<Settings>> {
-        Ok(self.state.settings()?.into_iter().collect())
+    fn settings(&mut self, key: Key, now: Option<f64>) -> Result<PerLimit<Settings>> {
+        Ok(self.state.settings(key, self.location.clock(now))?.into_iter().collect())
     }
 }

@@ -7,7 +7,7 @@ use super::limiter::{
 };
 use super::redis_scope::{OnRedis, RedisScopeCore, Submission};
 use super::wait_queue::{Costs, WaitQueueCore};
-use crate::core::limiter::{Caller, Settings, Shortfall};
+use crate::core::limiter::{Caller, NewOverride, Settings, Shortfall};
 use crate::core::wait_queue::RoundTrip;
 use crate::engine::protocol::class::{Numbers, Shared, Text, class};
 use crate::engine::protocol::error::{EngineError, Result};
@@ -48,6 +48,13 @@ class! {
         fn reset(key: Key, now: Option<f64>) -> Submission;
         fn configure(changes: PerLimit<SettingsChange>, now: Option<f64>) -> Submission;
         fn give_up_turn(key: Key, since: f64, now: Option<f64>) -> Submission;
+        /// A `ttlMs` of 0 clears the override.
+        fn set_override(key: Key, changes: PerLimit<SettingsChange>, ttl_ms: f64, now: Option<f64>) -> Submission;
+        /// Reads one page of the overrides. The first cursor is "0".
+        fn list_overrides(cursor: Text, now: Option<f64>) -> Submission;
+        /// Makes one page of the records last as long as they owe under the settings in force.
+        fn keep_records(cursor: Text, now: Option<f64>) -> Submission;
+        fn read_use(key: Key, now: Option<f64>) -> Submission;
         /// Stores the name's kind, and fails if a sharer has stored another.
         fn claim_name(now: Option<f64>) -> Submission;
         /// Only a take and a peek have an answer, but any request may have an error to throw.
@@ -55,10 +62,10 @@ class! {
         fn take_served(queue: Shared<WaitQueueCore>, key_id: f64, now: Option<f64>);
         /// True if the request had not been sent, and so gets no answer.
         fn cancel(id: u32) -> bool;
-        /// The settings in force, as last seen.
-        fn settings() -> PerLimit<Settings>;
+        /// The settings in force for the key, as last seen.
+        fn settings(key: Key, now: Option<f64>) -> PerLimit<Settings>;
         /// The refusal of a cost that no wait can make fit, under the settings as last seen.
-        fn refusal_for_ever(costs: Costs) -> Option<Shortfall>;
+        fn refusal_for_ever(key: Key, now: Option<f64>, costs: Costs) -> Option<Shortfall>;
         /// How long past its deadline a caller should wait for an answer. Unknown until Redis has answered once.
         fn answer_allowance_ms() -> Option<f64>;
         /// Whether Redis may no longer count the slots of that lease.
@@ -68,6 +75,11 @@ class! {
         /// The shard that holds a key, among so many.
         fn shard_of(key: Text, count: u32) -> u32;
     }
+}
+
+/// A cursor may have more digits than a number holds.
+fn digits(cursor: Text) -> Vec<f64> {
+    cursor.to_utf8().chars().filter_map(|digit| digit.to_digit(10)).map(f64::from).collect()
 }
 
 pub type RedisLimiterCore = OnRedis<Limiter<AnyTable>>;
@@ -168,9 +180,31 @@ impl RedisLimiterCore {
     }
 
     fn configure(&self, changes: PerLimit<SettingsChange>, now: Option<f64>) -> Result<Submission> {
-        let changes = per_limit(&changes, self.limits())?.iter();
-        let changes: Vec<_> = changes.map(SettingsChange::with_nan_for_unchanged).collect();
-        self.ask(None, Operation::Configure(&changes), now)
+        self.ask(None, Operation::Configure(&self.read_changes(&changes)?), now)
+    }
+
+    fn set_override(
+        &self,
+        key: Key,
+        changes: PerLimit<SettingsChange>,
+        ttl_ms: f64,
+        now: Option<f64>,
+    ) -> Result<Submission> {
+        let new = NewOverride { changes: &self.read_changes(&changes)?, ttl_ms };
+        let operation = self.driver.borrow().override_with(new);
+        self.ask(key, operation, now)
+    }
+
+    fn list_overrides(&self, cursor: Text, now: Option<f64>) -> Result<Submission> {
+        self.ask(None, Operation::ListOverrides { cursor: &digits(cursor) }, now)
+    }
+
+    fn keep_records(&self, cursor: Text, now: Option<f64>) -> Result<Submission> {
+        self.ask(None, Operation::KeepRecords { cursor: &digits(cursor) }, now)
+    }
+
+    fn read_use(&self, key: Key, now: Option<f64>) -> Result<Submission> {
+        self.ask(key, Operation::ReadUse, now)
     }
 
     fn give_up_turn(&self, key: Key, since: f64, now: Option<f64>) -> Result<Submission> {
@@ -186,7 +220,7 @@ impl RedisLimiterCore {
             Answer::Decision(Decision { refusal, statuses, costs, decided_at }) => {
                 Some(TakeAnswer::new(refusal, &statuses, &costs, decided_at))
             }
-            Answer::Served(_) | Answer::Done => None,
+            _ => None,
         })
     }
 
@@ -203,12 +237,17 @@ impl RedisLimiterCore {
         Ok(())
     }
 
-    fn settings(&self) -> PerLimit<Settings> {
-        self.driver.borrow().settings().iter().copied().collect()
+    fn settings(&self, key: Key, now: Option<f64>) -> PerLimit<Settings> {
+        self.driver.borrow().settings(key, now).into_iter().collect()
     }
 
-    fn refusal_for_ever(&self, Numbers(costs): Costs) -> Result<Option<Shortfall>> {
-        Ok(self.driver.borrow().refusal_for_ever(per_limit(costs, self.limits())?))
+    fn refusal_for_ever(
+        &self,
+        key: Key,
+        now: Option<f64>,
+        Numbers(costs): Costs,
+    ) -> Result<Option<Shortfall>> {
+        Ok(self.driver.borrow().refusal_for_ever(key, per_limit(costs, self.limits())?, now))
     }
 
     fn answer_allowance_ms(&self) -> Option<f64> {
@@ -230,6 +269,11 @@ impl RedisLimiterCore {
 
     fn limits(&self) -> usize {
         self.driver.borrow().limits()
+    }
+
+    fn read_changes(&self, changes: &[SettingsChange]) -> Result<Vec<Settings>> {
+        let changes = per_limit(changes, self.limits())?.iter();
+        Ok(changes.map(SettingsChange::with_nan_for_unchanged).collect())
     }
 
     fn ask(&self, key: Key, operation: Operation, now: Option<f64>) -> Result<Submission> {

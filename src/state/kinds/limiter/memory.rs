@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::overrides::OverrideSource;
 pub use super::records::Limiter;
 use super::records::{Timing, idle_at};
 use super::shared_slots::SharedSlots;
 use crate::core::limiter::control;
 use crate::core::limiter::{
-    Ask, Caller, Correction, KeyState, LimitStatus, PrepaidPermits, Reason, RecordLayout, Served,
-    Settings, Shortfall,
+    Ask, Caller, Correction, KeyState, LimitStatus, Overrides, PrepaidPermits, Reason,
+    RecordLayout, Served, Settings, Shortfall,
 };
 use crate::state::any::AnyTable;
 use crate::state::error::ScopeError;
@@ -41,8 +42,10 @@ impl<T: Table> Limiter<T> {
         slots: Option<Box<SharedSlots>>,
         clock: impl FnMut() -> f64,
     ) -> Result<Self, ScopeError> {
+        let (compares_windows, has_own_records, overrides) =
+            (false, false, OverrideSource::default());
         let mut limiter =
-            Self { layout, table, compares_windows: false, has_own_records: false, slots };
+            Self { layout, table, compares_windows, has_own_records, slots, overrides };
         limiter.start(clock)?;
         Ok(limiter)
     }
@@ -50,6 +53,12 @@ impl<T: Table> Limiter<T> {
     /// For a limiter whose sharers may have been constructed with windows of other lengths.
     pub fn among_other_windows(self) -> Self {
         Self { compares_windows: true, ..self }
+    }
+
+    /// For a limiter outside a scope: the overrides to apply from now on, whatever the key.
+    #[cfg_attr(not(native), allow(dead_code))]
+    pub fn apply_overrides(&mut self, overrides: Overrides) {
+        self.overrides.current = overrides;
     }
 
     pub fn limits(&self) -> usize {
@@ -207,7 +216,7 @@ impl<T: Table> Limiter<T> {
         self.start(clock)
     }
 
-    /// `change` edits the settings in force, which has an entry for each limit.
+    /// `change` edits the settings beneath any override, which have an entry for each limit.
     pub fn configure(
         &mut self,
         change: impl Fn(&mut [Settings]),
@@ -233,14 +242,13 @@ impl<T: Table> Limiter<T> {
         self.with_key_state(None, clock, |key_state, _| (false, key_state.prepaid_permits()))
     }
 
-    /// The settings in force.
-    pub fn settings(&mut self) -> Result<Vec<Settings>, ScopeError> {
-        let base = self.layout.base();
-        self.table.update(
-            None,
-            || 0.0,
-            |entry| (Change::Discard, base.in_force(entry.control).settings.to_vec()),
-        )
+    /// The settings in force for the key.
+    pub fn settings(
+        &mut self,
+        key: Key,
+        clock: impl FnMut() -> f64,
+    ) -> Result<Vec<Settings>, ScopeError> {
+        self.with_key_state(key, clock, |key_state, _| (false, key_state.settings().to_vec()))
     }
 
     pub fn give_up_turn(
@@ -252,7 +260,7 @@ impl<T: Table> Limiter<T> {
         self.with_key_state(key, clock, |key_state, _| (key_state.give_up_turn(since), ()))
     }
 
-    fn wake_sharers(&mut self) {
+    pub(super) fn wake_sharers(&mut self) {
         if let Some(slots) = &mut self.slots {
             slots.wake_sharers();
         }
@@ -276,7 +284,7 @@ impl Limiter<AnyTable> {
 
     /// Afterwards, only the release of a lease that holds slots reaches the scope.
     pub fn leave_scope(&mut self) {
-        self.table = AnyTable::Closed;
+        (self.table, self.overrides.table) = (AnyTable::Closed, None);
         if let Some(slots) = &mut self.slots {
             slots.close();
         }

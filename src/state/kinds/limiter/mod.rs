@@ -2,6 +2,11 @@
 
 pub mod holder_list;
 mod memory;
+#[cfg_attr(not(native), allow(dead_code))]
+mod operating;
+#[cfg_attr(not(native), allow(dead_code))]
+mod override_table;
+mod overrides;
 mod records;
 #[cfg(native)]
 pub mod redis;
@@ -12,6 +17,8 @@ mod spec;
 mod tests;
 
 pub use memory::{Limiter, shape};
+#[cfg(native)]
+pub use override_table::ListedOverride;
 pub use spec::LimiterSpec;
 
 use crate::state::any::AnyTable;

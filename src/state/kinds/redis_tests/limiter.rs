@@ -6,11 +6,14 @@ use strum::VariantArray;
 
 use super::{Rig, on_each_server, pick, utf16};
 use crate::core::limiter::{
-    AlgorithmKind, Ask, Caller, Correction, LimitStatus, Outcome, Settings, WAITER_HEAD, control,
+    AlgorithmKind, Ask, Caller, Correction, LimitStatus, NewOverride, Outcome, Settings,
+    WAITER_HEAD, control, history_ms,
 };
+use crate::state::any::AnyScope;
 use crate::state::error::ScopeError;
 use crate::state::kinds::limiter::redis::{Answer, Decision, Operation, RedisLimiter};
 use crate::state::kinds::limiter::{Limiter, LimiterSpec};
+use crate::state::process::ProcessScope;
 use crate::state::redis::keys;
 use crate::state::table::{Change, Entry, Key, Table};
 
@@ -152,7 +155,11 @@ fn expected(core: &mut Limiter<PlainTable>, key: Key, operation: Operation, now:
             |all| all.iter_mut().zip(changes).for_each(|(old, &change)| old.change(change)),
             clock,
         ),
-        Operation::Start => unreachable!(),
+        Operation::Override { new, .. } => core.set_override(key, new, clock),
+        Operation::ReadUse => return Answer::Use(core.use_of(key, clock).unwrap()),
+        Operation::Start | Operation::ListOverrides { .. } | Operation::KeepRecords { .. } => {
+            unreachable!()
+        }
     }
     .unwrap();
     Answer::Done
@@ -185,6 +192,10 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
     let (control, record_words) = (vec![0; control::words(count)], layout.record_words());
     let table = PlainTable { control, record_words, ..PlainTable::default() };
     let mut core = Limiter::new(layout, table, || now).unwrap().among_other_windows();
+    let overrides = ProcessScope::open("the overrides of the limiter's twin");
+    overrides.remove();
+    core.follow_overrides(AnyScope::Process(overrides), "twin", "kind").unwrap();
+    let operations = if seed.is_multiple_of(2) { 50 } else { 54 };
     let (mut times, mut outcomes) = (vec![now], [0; 5]);
     let (slots, mut leases) = (slot_words(&spec), Vec::<Lease>::new());
     let with_slots = |mut values: Vec<f64>, change: fn(f64) -> f64| {
@@ -198,7 +209,7 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
         let answered = leases.len();
         for _ in 0..pick(random, &[1, 1, 4, 20]) {
             now += pick(random, &[0.0, 0.0, 0.0, 0.25, 1.0, 10.0, 33.33, 100.0, 1100.0, -3.0]);
-            now = now.max(0.0);
+            now = now.max(0.0) + if random.u8(..) == 0 { 61_000.0 } else { 0.0 };
             let each = |random: &mut Rng, choices: &[f64]| -> Vec<f64> {
                 (0..count).map(|_| pick(random, choices)).collect()
             };
@@ -215,6 +226,7 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
             for number in bytemuck::cast_slice_mut::<_, f64>(&mut changes) {
                 *number = pick(random, &[*number, f64::NAN]);
             }
+            let no_changes = vec![bytemuck::cast([f64::NAN; 4]); count];
             let since = pick(random, &times[times.len().saturating_sub(3)..]);
             let mut waiters = Vec::new();
             for _ in 0..pick(random, &[1, 1, 3, 12]) {
@@ -230,7 +242,7 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
                 ..Ask::now(None, &waiters)
             };
             let mut key = pick(random, &KEYS);
-            let operation = match random.u8(..50) {
+            let operation = match random.u8(..operations) {
                 0..15 => Operation::Take { caller: Caller::of(pick(random, &PRIORITIES)), costs },
                 15..19 => match &released {
                     Some(lease) if random.u8(..4) > 0 => {
@@ -261,7 +273,17 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
                     (key, configured) = (None, true);
                     Operation::Configure(&changes)
                 }
-                _ => Operation::GiveUpTurn { since },
+                47..50 => Operation::GiveUpTurn { since },
+                50 => Operation::ReadUse,
+                _ => {
+                    configured = true;
+                    let ttl_ms = pick(random, &[0.0, 0.0, 50.0, 1500.5, f64::INFINITY]);
+                    let changes = if ttl_ms == 0.0 { &no_changes } else { &changes };
+                    let layout = spec.layout(true);
+                    let history_ms =
+                        history_ms(layout.base().in_force(&core.table.control).settings);
+                    Operation::Override { new: NewOverride { changes, ttl_ms }, history_ms }
+                }
             };
             twin.borrow_mut().ask(key, operation, Some(now)).unwrap();
             let step = format!("seed {seed}: {operation:?} on {key:?} at {now}");

@@ -4,6 +4,7 @@
 -- A record is its generation and the core's record. One of another generation has been reset.
 -- The constants are the tag, the settings and the reserved share that the caller was constructed with.
 -- An answer is '1' if a take was granted or else '0', the core's control record, and the record as the call found it.
+-- For a key with overrides it begins with '3' or '2' instead, and has their schedules before the record.
 -- `leases` is declared above if there is a concurrency limit, and is otherwise nil.
 -- The client's core works out the figures of the decision from these, which spares the server that time.
 
@@ -20,12 +21,6 @@ for limit = 1, limits do
 end
 local record_format, call_format = '<' .. ('d'):rep(words), '<dddd' .. ('d'):rep(limits)
 
-local function read_settings(bytes, offset)
-  local all = {}
-  for limit = 1, limits do all[limit] = { unpack_from('<dddd', bytes, offset + (limit - 1) * 32) } end
-  return all
-end
-
 local generation, expires_at, control = server_now, 0, nil
 if stored[1] then
   generation, expires_at = unpack_from('<dd', stored[1], #kind_prefix + 1)
@@ -37,12 +32,14 @@ end
 
 local own_tag = ARGV[3]:sub(1, 8)
 local paused_until, tag, changed_at = unpack_from('<dc8d', control)
-local settings, previous
+-- `configured` is beneath any override, and `settings` is in force for the present call.
+local configured, previous
 if tag == own_tag then
-  settings, previous = read_settings(control, 25), read_settings(control, 25 + 32 * limits)
+  configured, previous = read_settings(control, 25), read_settings(control, 25 + 32 * limits)
 else
-  settings = read_settings(ARGV[3], 9)
+  configured = read_settings(ARGV[3], 9)
 end
+local settings, timeline = configured, nil
 
 local reserved_share = unpack_from('<d', ARGV[3], 9 + 32 * limits)
 
@@ -59,13 +56,29 @@ for limit = 1, limits do
     is_shorter, is_longer = is_shorter or own_ms < longest_ms, is_longer or own_ms > longest_ms
   end
 end
+local own_windows, last_record = '', leases and leases.last_record or #KEYS
 if is_shorter then
-  local own_windows = '%w'
+  own_windows = '%w'
   for limit = 1, limits do
     if window_notes[limit] then own_windows = own_windows .. own_window_ms(limit) .. ':' end
   end
-  for key_index = 2, leases and leases.last_record or #KEYS do KEYS[key_index] = KEYS[key_index] .. own_windows end
+  for key_index = 2, last_record do KEYS[key_index] = KEYS[key_index] .. own_windows end
   stored, is_longer = redis.call('MGET', unpack(KEYS)), false
+end
+
+-- A control key's expiry is a multiple of this if its writer found no overrides. Release 0.1 writes any other time,
+-- so its changes make the next call look again.
+local NO_OVERRIDES_STEP = 1024
+local SLOT_IS_MOVING = 'TRYAGAIN the overrides cannot be read while their slot moves'
+local overrides
+if not stored[1] or expires_at % NO_OVERRIDES_STEP ~= 0 then
+  overrides = open_overrides(last_record, own_windows)
+  if not overrides then return redis.error_reply(SLOT_IS_MOVING) end
+end
+
+local function follow_overrides(key_index, now)
+  timeline = overrides.timeline(key_index, configured, previous, changed_at, now)
+  settings = timeline and timeline[timeline.present] or configured
 end
 
 -- With slots, the control record counts the resets of all keys, and each record catches up.
@@ -102,11 +115,12 @@ local function open(bytes, now)
       refilled = refilled or algorithm.remembers_refusals and algorithm.reset_ms(settings[limit], r, at, now) > 0
     else
       local as_of = at + algorithm.as_of
-      if previous and r[as_of] < changed_at and changed_at <= now + MAX_HORIZON_MS then
-        algorithm.advance(previous[limit], r, at, changed_at)
-        if algorithm.shorten_period and settings[limit][PERIOD] < previous[limit][PERIOD] then
-          algorithm.shorten_period(settings[limit], r, at, changed_at)
+      if timeline then
+        for phase = 2, timeline.present do
+          carry_over(algorithm, timeline[phase - 1][limit], timeline[phase][limit], r, at, timeline[phase].from)
         end
+      elseif previous and changed_at <= now + MAX_HORIZON_MS then
+        carry_over(algorithm, previous[limit], settings[limit], r, at, changed_at)
       end
       local before = r[as_of]
       algorithm.advance(settings[limit], r, at, now)
@@ -187,6 +201,7 @@ local function serve(r, changed, since, bytes, now, ledger, lease_id)
       if ms then
         ready_ms = max(ready_ms, algorithm.is_smooth and ms or ms + PAST_THE_EDGE_MS)
         ms = algorithm.recheck_ms and algorithm.recheck_ms(s, r, starts[limit], cost, now) or ms
+        if timeline then ms = min(ms, timeline.next_change - now) end
         recheck_ms = max(recheck_ms, ms, algorithm.holds_slots and 0 or 1)
       end
     end
@@ -211,13 +226,16 @@ local function serve(r, changed, since, bytes, now, ledger, lease_id)
 end
 
 -- How long a record is kept from `now`: until nothing is owed, and then while a waiter may come back for its turn.
--- Slots do not count, since their ledger keeps them.
+-- Slots do not count, since their ledger keeps them. An override never shortens the time, since it may be cleared.
 -- A bucket that does not start full is kept longer, since forgetting it takes its tokens away.
 local function keep_ms(r, now)
   local owed_ms, linger_ms = max(0, r[PAUSED_UNTIL] - now), 2 * RENEW_MS
   for limit = 1, limits do
     local algorithm, s = algorithms[limit], settings[limit]
-    if not algorithm.holds_slots then owed_ms = max(owed_ms, algorithm.reset_ms(s, r, starts[limit], now)) end
+    if not algorithm.holds_slots then
+      owed_ms = max(owed_ms, algorithm.reset_ms(configured[limit], r, starts[limit], now))
+      if timeline then owed_ms = max(owed_ms, overrides.reset_ms(timeline, limit, r, starts[limit], now)) end
+    end
     if algorithm.remembers_refusals and s[INITIAL] ~= s[BURST] then linger_ms = HOUR_MS end
   end
   -- A test's clock may stand still.
@@ -231,18 +249,29 @@ local function has_permits_in_a_window(r, now)
 end
 
 -- Rare operations are written inline, since each function costs time on every run.
-local kept, kept_at, now, control_changed = {}, {}, server_now, false
+local kept, kept_at, now, control_changed, only_reads = {}, {}, server_now, false, true
 for index = FIRST_CALL, #ARGV do
   local call = { unpack_from(call_format, ARGV[index]) }
   local key_index, operation = call[1], call[3]
   now = call[2] == call[2] and call[2] or server_now
+  local bytes, ledger, lease_id, had_turn, own_answer = ARGV[index], nil, nil, nil, nil
+  local is_read = operation == READ_USE or operation == LIST_OVERRIDES
+  if leases then bytes, lease_id = bytes:sub(1, -9), unpack_from('<d', bytes, #bytes - 7) end
+  if operation >= OVERRIDE then
+    overrides = overrides or open_overrides(last_record, own_windows)
+    if not overrides then return redis.error_reply(SLOT_IS_MOVING) end
+    if operation == OVERRIDE or operation == OVERRIDE_ALL then
+      is_read = not overrides.set(operation == OVERRIDE and key_index or 1, bytes, (OPERAND - 1) * 8 + 1, now)
+      control_changed = control_changed or not is_read
+    end
+  end
+  only_reads = only_reads and is_read
+  if overrides then follow_overrides(key_index, now) end
   local found = stored[key_index]
   local r, fresh, refilled = open(found, now)
   local changed, granted = false, false
-  local bytes, ledger, lease_id, had_turn, renewed = ARGV[index], nil, nil, nil, nil
   if fresh then found = '' end
   if leases then
-    bytes, lease_id = bytes:sub(1, -9), unpack_from('<d', bytes, #bytes - 7)
     ledger, had_turn = leases.open(key_index, generation, now), r[TURN_DUE] > 0
     if leases.copy_held(ledger, r) or not fresh then
       local as_found = fresh and r or { unpack_from(record_format, found) }
@@ -250,7 +279,7 @@ for index = FIRST_CALL, #ARGV do
       found = pack(record_format, unpack(as_found, 1, words))
     end
   end
-  if is_longer and operation ~= PAUSE_ALL and operation ~= RESET_ALL and has_permits_in_a_window(r, now) then
+  if is_longer and not is_read and operation ~= PAUSE_ALL and operation ~= RESET_ALL and has_permits_in_a_window(r, now) then
     for limit, longest_ms in pairs(window_notes) do
       local at = NOTES + 32 * limit
       window_notes[limit] = max(longest_ms, own_window_ms(limit))
@@ -281,7 +310,7 @@ for index = FIRST_CALL, #ARGV do
     end
     if ledger then leases.remove(ledger, lease_id) end
   elseif operation == RENEW then
-    renewed = leases.renew(ledger, call[OPERAND], bytes, (OPERAND + limits) * 8 + 1, now)
+    own_answer = leases.renew(ledger, call[OPERAND], bytes, (OPERAND + limits) * 8 + 1, now)
   elseif operation == LOWER_TO then
     for limit = 1, limits do
       local algorithm, s, at = algorithms[limit], settings[limit], starts[limit]
@@ -311,12 +340,10 @@ for index = FIRST_CALL, #ARGV do
     -- The call has four numbers for each limit, with NaN for those that stay.
     local wanted, differs, packed = read_settings(ARGV[index], OPERAND * 8 + 1), false, {}
     for limit = 1, limits do
-      local new, old = wanted[limit], settings[limit]
-      if new[INITIAL] ~= new[INITIAL] and new[BURST] == new[BURST] and new[BURST] ~= old[BURST] then
-        new[INITIAL] = old[INITIAL] == old[BURST] and new[BURST] or min(old[INITIAL], new[BURST])
-      end
+      local old = configured[limit]
+      local new = changed_settings(old, wanted[limit])
+      wanted[limit] = new
       for field = LIMIT, INITIAL do
-        if new[field] ~= new[field] then new[field] = old[field] end
         differs = differs or new[field] ~= old[field]
       end
       packed[limit] = pack('<dddd', unpack(new))
@@ -324,7 +351,7 @@ for index = FIRST_CALL, #ARGV do
       packed[limits + limit] = pack('<dddd', old[LIMIT], old[PERIOD], note or old[BURST], old[INITIAL])
     end
     if differs then
-      settings, previous, changed_at, control_changed = wanted, settings, now, true
+      configured, settings, previous, changed_at, control_changed = wanted, wanted, configured, now, true
       control = pack('<dc8d', paused_until, own_tag, now) .. table.concat(packed)
     end
     changed = true
@@ -332,7 +359,21 @@ for index = FIRST_CALL, #ARGV do
     changed = give_up_turn(r, call[OPERAND])
   elseif operation == START then
     changed = fresh
-  elseif operation ~= PEEK then
+  elseif operation == OVERRIDE or operation == OVERRIDE_ALL then
+    changed = not fresh and not is_read
+    if ledger and had_turn then ledger.wakes_sharers = true end
+  elseif operation == LIST_OVERRIDES or operation == KEEP_RECORDS then
+    -- The call has the number of the cursor's digits, and then each digit.
+    local digits = call[OPERAND]
+    local cursor = table.concat({ unpack_from('<' .. ('d'):rep(digits), bytes, OPERAND * 8 + 1) }, '', 1, digits)
+    local indexes = {}
+    if operation == LIST_OVERRIDES then own_answer = overrides.list(cursor) else own_answer, indexes = overrides.find_records(cursor) end
+    for _, other_index in ipairs(indexes) do
+      follow_overrides(other_index, now)
+      local other, is_gone = open(stored[other_index], now)
+      if not is_gone then kept[other_index], kept_at[other_index] = other, now end
+    end
+  elseif operation ~= PEEK and operation ~= READ_USE then
     return redis.error_reply('ERR unknown operation ' .. operation)
   end
   if ledger then
@@ -341,19 +382,29 @@ for index = FIRST_CALL, #ARGV do
     ledger.wakes_sharers, ledger.has_freed = ledger.wakes_sharers or had_turn and may_unblock, false
   end
   if changed then stored[key_index], kept[key_index], kept_at[key_index] = pack(record_format, unpack(r, 1, words)), r, now end
-  reply[index - FIRST_CALL + 2] = renewed or (granted and '1' or '0') .. control .. found
+  reply[index - FIRST_CALL + 2] = own_answer
+    or timeline and (granted and '3' or '2') .. control .. overrides.describe(key_index) .. found
+    or (granted and '1' or '0') .. control .. found
 end
 
--- The control key outlives every record and pause. The extra hour saves writing it each time.
+-- Watching a name must not keep it from expiring.
+if only_reads then return reply end
+
+-- The control key outlives every record, pause and override. The extra hour saves writing it each time.
 local longest_ms = max(DAY_MS, paused_until - now, leases and leases.store() or 0)
 for key_index, r in pairs(kept) do
+  if overrides then follow_overrides(key_index, kept_at[key_index]) end
   local ms = keep_ms(r, kept_at[key_index])
   store(key_index, stored[key_index], ms)
   if ms > longest_ms then longest_ms = ms end
 end
-if control_changed or expires_at < server_now + longest_ms then
+local overrides_ms = overrides and overrides.store(now)
+local remainder = overrides_ms and 1 or 0
+if control_changed or expires_at < server_now + longest_ms or expires_at < INFINITY and expires_at % NO_OVERRIDES_STEP ~= remainder then
   expires_at = max(expires_at, server_now + longest_ms + HOUR_MS)
-  store(1, kind_prefix .. pack('<dd', generation, expires_at) .. control, expires_at - server_now)
+  -- A larger number could not hold the remainder.
+  expires_at = expires_at < 2 ^ 50 and expires_at - expires_at % NO_OVERRIDES_STEP + remainder or INFINITY
+  store(1, kind_prefix .. pack('<dd', generation, expires_at) .. control, max(expires_at - server_now, overrides_ms or 0))
 end
 if leases then leases.wake_sharers() end
 return reply

@@ -1,12 +1,15 @@
 //! What a limiter in Redis answers.
 
-use crate::core::limiter::{LimitStatus, Served, Shortfall};
+use super::page::Page;
+use crate::core::limiter::{KeyUse, LimitStatus, Served, Shortfall};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// To a take or a peek.
     Decision(Decision),
     Served(Served),
+    Use(KeyUse),
+    Page(Page),
     /// To every other operation.
     Done,
 }

@@ -6,20 +6,21 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, pod_collect_to_vec};
 
 use super::decision::{Answer, Decision};
-use super::fallback::Fallback;
-use super::known::KnownRecords;
+use super::last_seen::{LastSeen, ScriptAnswer};
 use super::leases::{Grantor, Leases};
 use super::operation::{LeaseId, NO_LEASE, Operation, affects_every_key, lease_id};
+use super::outage::Outage;
+use super::page::Page;
 use super::renewer::Renewer;
-use super::replay::{allow, refusal_for_ever, replay};
+use super::replay::replay;
 use super::script::script_for;
-use crate::core::limiter::{AlgorithmKind, RecordLayout, Settings, Shortfall, control};
+use crate::core::limiter::{AlgorithmKind, NewOverride, Settings, Shortfall, history_ms};
 use crate::core::wait_queue::RoundTrip;
 use crate::state::clock::host_now;
 use crate::state::kinds::limiter::spec::LimiterSpec;
 use crate::state::redis::{
     BatchQueue, Client, RedisDriver, RedisError, RedisRequest, Reply, ScriptTarget, ServerClock,
-    Submitted, WhenUnavailable, keys,
+    Submitted, keys,
 };
 use crate::state::table::Key;
 
@@ -30,16 +31,11 @@ const MAX_LOCAL_DELAY_MS: f64 = 10.0;
 pub struct RedisLimiter {
     client: Rc<Client>,
     queue: Arc<BatchQueue>,
-    spec: LimiterSpec,
-    layout: RecordLayout,
     clock: ServerClock,
-    /// The control record as last seen.
-    control: Vec<u64>,
-    known: KnownRecords,
+    seen: LastSeen,
     /// Set if there is a concurrency limit.
     leases: Option<Box<Leases>>,
-    /// Made in the first outage.
-    fallback: Option<Box<Fallback>>,
+    outage: Outage,
     /// Until when any key is known to owe something, on the server's clock.
     owes_until: f64,
     round_trip: RoundTrip,
@@ -80,16 +76,14 @@ impl RedisDriver for RedisLimiter {
             let renewer = Renewer::new(client.background(), &queue, spec.lease_ms, layout.limits());
             Box::new(Leases::new(spec, renewer))
         });
+        let keyless = keys::record(&queue.target.control, None);
         let limiter = Self {
+            outage: Outage::new(client.when_unavailable, spec, keyless),
             client,
             queue,
             leases,
-            spec: spec.clone(),
             clock: ServerClock::default(),
-            control: vec![0; control::words(layout.limits())],
-            known: KnownRecords::new(layout.record_words()),
-            layout,
-            fallback: None,
+            seen: LastSeen::new(layout),
             owes_until: 0.0,
             round_trip: RoundTrip::default(),
             timed: None,
@@ -140,9 +134,8 @@ impl RedisDriver for RedisLimiter {
     }
 
     fn is_worth_keeping(&self) -> bool {
-        let in_force = self.layout.base().in_force(&self.control);
-        in_force.previous.is_some()
-            || self.clock.now(None) < self.owes_until.max(in_force.paused_until)
+        let now = self.clock.now(None);
+        self.seen.has_live_changes(now) || now < self.owes_until.max(self.outage.owes_until)
     }
 
     fn cancel(&mut self, id: u32) -> bool {
@@ -157,12 +150,12 @@ impl RedisDriver for RedisLimiter {
 
 impl RedisLimiter {
     pub fn limits(&self) -> usize {
-        self.layout.limits()
+        self.seen.layout.limits()
     }
 
-    /// The settings in force, as last seen.
-    pub fn settings(&self) -> &[Settings] {
-        self.layout.base().in_force(&self.control).settings
+    /// The settings in force for the key, as last seen.
+    pub fn settings(&self, key: Key, test_time: Option<f64>) -> Vec<Settings> {
+        self.seen.settings(&self.record_of(key), self.clock.now(test_time))
     }
 
     /// `None` until Redis has answered once.
@@ -171,8 +164,18 @@ impl RedisLimiter {
     }
 
     /// The refusal of a cost that no wait can make fit, under the settings as last seen.
-    pub fn refusal_for_ever(&self, costs: &[f64]) -> Option<Shortfall> {
-        refusal_for_ever(&self.layout, &self.control, costs)
+    pub fn refusal_for_ever(
+        &self,
+        key: Key,
+        costs: &[f64],
+        test_time: Option<f64>,
+    ) -> Option<Shortfall> {
+        self.seen.refusal_for_ever(&self.record_of(key), costs, self.clock.now(test_time))
+    }
+
+    pub fn override_with<'a>(&self, new: NewOverride<'a>) -> Operation<'a> {
+        let configured = self.seen.layout.base().in_force(&self.seen.control).settings;
+        Operation::Override { new, history_ms: history_ms(configured) }
     }
 
     pub fn ask(
@@ -198,7 +201,7 @@ impl RedisLimiter {
             }
             return self.decide_alone(&request).map(Submitted::Answered);
         }
-        self.known.forget_refusal(key_unless_all(&request));
+        self.seen.records.forget_refusal(key_unless_all(&request));
         // A test's clock decides alone when a lease expires.
         if let (Some(leases), Some(record), None) = (&self.leases, &request.record, test_time) {
             leases.renew_from_now(record, lease, operation);
@@ -220,14 +223,13 @@ impl RedisLimiter {
 
     /// Whether Redis may no longer count the slots of a lease that it granted.
     pub fn is_lost(&self, key: Key, charged_at: f64, costs: &[f64]) -> bool {
-        let record = keys::record(&self.queue.target.control, key);
+        let record = self.record_of(key);
         self.leases.as_ref().is_some_and(|leases| leases.is_lost(&record, charged_at, costs))
     }
 
     /// The topic of the notices on which the key's waiters should ask again.
     pub fn topic(&self, key: Key) -> u32 {
-        let record = keys::record(&self.queue.target.control, key);
-        keys::topic(&[&record, keys::LEASES_SUFFIX].concat())
+        keys::topic(&[&self.record_of(key), keys::LEASES_SUFFIX].concat())
     }
 
     /// The id of the first lease that an operation asks for, or of the one that it releases, with its grantor.
@@ -272,7 +274,10 @@ impl RedisLimiter {
     }
 
     fn decide_alone(&mut self, request: &RedisRequest) -> Result<Answer, RedisError> {
-        let answer = self.decide_in_outage(request)?;
+        let (record, now) = (record_key(request), self.clock.now(request.test_time));
+        let operation = Operation::of(request, self.leases.is_some())?;
+        let slots_in_use = self.leases.as_ref().map(|leases| leases.in_use(record));
+        let answer = self.outage.decide(&mut self.seen, record, operation, slots_in_use, now)?;
         self.note_leases(request, Some((&answer, Grantor::Outage)))?;
         Ok(answer)
     }
@@ -285,134 +290,89 @@ impl RedisLimiter {
         index: usize,
     ) -> Result<Answer, RedisError> {
         let now = self.clock.read(reply, request);
-        let parts = reply.answers.get(index).and_then(|answer| {
-            let (granted, rest) = answer.split_first()?;
-            Some((*granted == b'1', rest.split_at_checked(size_of_val(&*self.control))?))
-        });
-        let (granted, (control, found)) = parts.ok_or(RedisError::Unavailable)?;
-        if control != cast_slice::<_, u8>(&self.control) {
-            self.control = pod_collect_to_vec(control);
-            self.known.forget_refusal(None);
-        }
         let (operation, key) =
-            (Operation::of(request, self.leases.is_some())?, key_unless_all(request));
+            (Operation::of(request, self.leases.is_some())?, record_key(request));
+        let answer = reply.answers.get(index).ok_or(RedisError::Unavailable)?;
+        if operation.walks_keys() {
+            let page = Page::read(answer, self.limits(), now);
+            return page.map(Answer::Page).ok_or(RedisError::Unavailable);
+        }
+        let ScriptAnswer { is_granted, found } =
+            self.seen.read(key, answer).ok_or(RedisError::Unavailable)?;
         if let Operation::Reset = operation {
-            self.known.forget(key);
-            // What an earlier outage left in the fallback is reset too.
-            let fallback_key = self.fallback_key(request);
-            if let Some(fallback) = &mut self.fallback {
-                fallback.limiter.reset(fallback_key.as_deref(), || now)?;
-            }
+            self.seen.records.forget(key_unless_all(request));
+            self.outage.reset(&self.seen, key, now)?;
             return Ok(Answer::Done);
         }
-        let Some(key) = key else {
-            self.known.forget_refusal(None);
+        if affects_every_key(request) {
+            self.seen.records.forget_refusal(None);
             return Ok(Answer::Done);
-        };
+        }
 
-        let mut record = pod_collect_to_vec(found.get(size_of::<f64>()..).unwrap_or_default());
-        record.resize(self.layout.record_words(), 0);
-        self.layout.follow_clock_back(&mut record, now);
-        let mut key_state = self.layout.open(&self.control, &mut record, found.is_empty(), now);
-        let (mut answer, _) = replay(&mut key_state, operation);
+        let mut record = pod_collect_to_vec(found);
+        record.resize(self.seen.layout.record_words(), 0);
+        self.seen.layout.follow_clock_back(&mut record, now);
+        let (mut answer, idle_at) =
+            self.seen.with_key_state(key, &mut record, found.is_empty(), now, |key_state| {
+                (replay(key_state, operation).0, key_state.idle_at())
+            });
         let mut refused_at = None;
         if let (Operation::Take { .. }, Answer::Decision(decision)) = (operation, &mut answer) {
             // Should the script and the core ever disagree, the script's answer is the one that was stored.
-            decision.refusal = (!granted).then(|| decision.refusal.unwrap_or(Shortfall::of(0.0)));
-            refused_at = (!granted).then_some(now);
+            decision.refusal =
+                (!is_granted).then(|| decision.refusal.unwrap_or(Shortfall::of(0.0)));
+            refused_at = (!is_granted).then_some(now);
         }
-        let idle_at = key_state.idle_at();
         // Held slots are owed for no known time, and whoever holds them keeps this driver.
         if idle_at.is_finite() || self.leases.is_none() {
             self.owes_until = self.owes_until.max(idle_at);
         }
         match idle_at > now || refused_at.is_some() {
-            true => self.known.insert(key, record, refused_at),
-            false => self.known.forget(Some(key)),
+            true => self.seen.records.insert(key, record, refused_at),
+            false => self.seen.records.forget(Some(key)),
         }
         Ok(answer)
     }
 
-    /// Answers a request that Redis did not, as `when_unavailable` says.
-    fn decide_in_outage(&mut self, request: &RedisRequest) -> Result<Answer, RedisError> {
-        let now = self.clock.now(request.test_time);
-        let operation = Operation::of(request, self.leases.is_some())?;
-        let share = match (self.client.when_unavailable, operation) {
-            // Such a change is meant for every sharer, so the caller must learn that it reached none.
-            (_, Operation::Reset | Operation::Configure(_)) => return Err(RedisError::Unavailable),
-            (_, Operation::GiveUpTurn { .. } | Operation::Start) => return Ok(Answer::Done),
-            (WhenUnavailable::Reject, _) => return Err(RedisError::Unavailable),
-            (WhenUnavailable::Allow, _) => {
-                return Ok(allow(&self.layout, &self.control, operation, now));
-            }
-            (WhenUnavailable::Local { share }, _) => share,
-        };
-        let key = self.fallback_key(request);
-        let Self { layout, control, .. } = self;
-        let in_force = layout.base().in_force(control);
-        let fallback = match &mut self.fallback {
-            Some(fallback) => fallback,
-            none => none.insert(Fallback::new(&self.spec, in_force.settings, share, now)?.into()),
-        };
-        fallback.follow(in_force, now)?;
-        if let Some(mut record) =
-            request.record.as_ref().and_then(|it| self.known.take_for_fallback(it))
-        {
-            layout.follow_clock_back(&mut record, now);
-            let last_known = layout.open(control, &mut record, false, now);
-            fallback.limiter.adopt_debt(key.as_deref(), &last_known, || now)?;
-        }
-        let fits = |costs: &[f64]| refusal_for_ever(layout, control, costs).is_none();
-        // The fallback counts this scope's own slots, and only while it decides: they may be released
-        // after the outage, and it would never hear of the other sharers' releases.
-        let in_use = self.leases.as_ref().zip(request.record.as_ref());
-        let in_use = in_use.map(|(leases, record)| leases.in_use(record));
-        if let Some(slots) = &in_use {
-            fallback.set_held(key.as_deref(), slots, now)?;
-        }
-        let answer = fallback.apply(key.as_deref(), operation, fits, now)?;
-        if let Some(slots) = in_use {
-            fallback.set_held(key.as_deref(), &vec![0.0; slots.len()], now)?;
-        }
-        self.owes_until = self.owes_until.max(fallback.limiter.idle_at(key.as_deref(), || now)?);
-        Ok(answer)
+    fn record_of(&self, key: Key) -> Vec<u8> {
+        keys::record(&self.queue.target.control, key)
     }
 
     fn encode(&self, key: Key, operation: Operation, test_time: Option<f64>) -> RedisRequest {
         let (code, operands) = operation.encode(key.is_some(), self.limits());
-        let record = Some(keys::record(&self.queue.target.control, key));
+        let record = Some(self.record_of(key));
         RedisRequest { record, ..self.client.request(code, operands, test_time) }
     }
 
     /// Only a take that costs something is answered so. A queue holds its turn in Redis.
     fn refuse_from_copy(&self, request: &RedisRequest, operation: Operation) -> Option<Decision> {
         let Operation::Take { costs, .. } = operation else { return None };
-        let (record, refused_at) = self.known.refused(request.record.as_ref()?)?;
+        let (record, refused_at) = self.seen.records.refused(record_key(request))?;
         let now = self.clock.now(request.test_time);
         if (now - refused_at).abs() >= self.client.max_staleness_ms
             || costs.iter().all(|&cost| cost == 0.0)
         {
             return None;
         }
-        let mut record = record.to_vec();
-        let mut key_state =
-            self.layout.open(&self.control, &mut record, false, now.max(refused_at));
+        let (key, now) = (record_key(request), now.max(refused_at));
+        let replayed =
+            self.seen.with_key_state(key, &mut record.to_vec(), false, now, |key_state| {
+                replay(key_state, operation)
+            });
         // Another sharer may free a slot at any moment.
         let is_lasting = |wait: Shortfall| self.leases.is_none() || !wait.is_until_woken();
-        match replay(&mut key_state, operation) {
+        match replayed {
             (Answer::Decision(decision), false) if decision.refusal.is_some_and(is_lasting) => {
                 Some(decision)
             }
             _ => None,
         }
     }
+}
 
-    /// The fallback knows a record by its Redis key, since a request no longer has the caller's.
-    fn fallback_key(&self, request: &RedisRequest) -> Option<Vec<u16>> {
-        let record = request.record.as_ref()?;
-        let keyed = *record != keys::record(&self.queue.target.control, None);
-        keyed.then(|| record.iter().map(|&byte| byte.into()).collect())
-    }
+/// Every request of a limiter has a record, if only that of the calls without a key.
+fn record_key(request: &RedisRequest) -> &[u8] {
+    request.record.as_deref().unwrap_or_default()
 }
 
 /// The Redis key of the request's record, or `None` if the request is for every key.

@@ -6,8 +6,8 @@ use super::operation::Operation;
 use crate::core::limiter::control::{InForce, set_pause};
 use crate::core::limiter::turn::RENEW_MS;
 use crate::core::limiter::{
-    AlgorithmKind, Ask, Correction, LimitStatus, Outcome, RecordLayout, Served, Settings,
-    Shortfall, WAITER_HEAD,
+    AlgorithmKind, Ask, Correction, LimitStatus, Outcome, Overrides, RecordLayout, Schedule,
+    Served, Settings, Shortfall, WAITER_HEAD,
 };
 use crate::state::error::ScopeError;
 use crate::state::kinds::limiter::memory::{Limiter, shape};
@@ -24,9 +24,10 @@ pub struct Fallback {
     paused_until: f64,
 }
 
-/// A share leaves room for one permit at least, or it would refuse every call.
+/// A share leaves room for one permit at least, or it would refuse every call. A number that an
+/// override leaves out stays `NaN`.
 fn share_of(kind: AlgorithmKind, settings: Settings, share: f64) -> Settings {
-    let whole = |permits: f64| (permits * share).max(permits.min(1.0));
+    let whole = |permits: f64| if permits >= 1.0 { (permits * share).max(1.0) } else { permits };
     let limit = if kind.is_window() || kind == AlgorithmKind::Concurrency {
         whole(settings.limit)
     } else {
@@ -39,6 +40,7 @@ impl Fallback {
     pub fn new(
         spec: &LimiterSpec,
         shared: &[Settings],
+        all_keys: &Schedule,
         share: f64,
         now: f64,
     ) -> Result<Self, ScopeError> {
@@ -49,12 +51,23 @@ impl Fallback {
             .reserving(spec.reserved_share);
         let table = LocalTable::new(&shape("", &layout, spec.max_keys));
         let limiter = Limiter::new(layout, table, || now)?;
-        Ok(Self { limiter, algorithms, share, followed: shared.to_vec(), paused_until: 0.0 })
+        let mut new =
+            Self { limiter, algorithms, share, followed: shared.to_vec(), paused_until: 0.0 };
+        // The record without a key has been started, and must start again under the override.
+        new.follow_overrides(all_keys, &Schedule::default());
+        new.limiter.reset(None, || now)?;
+        Ok(new)
     }
 
-    /// Takes up the settings and the pause that were last seen in Redis.
-    pub fn follow(&mut self, shared: InForce, now: f64) -> Result<(), ScopeError> {
+    /// Takes up the settings and the pause that were last seen in Redis, and the next key's overrides.
+    pub fn follow(
+        &mut self,
+        shared: InForce,
+        overrides: &Overrides,
+        now: f64,
+    ) -> Result<(), ScopeError> {
         if self.followed != shared.settings {
+            self.follow_overrides(&overrides.all, &Schedule::default());
             self.followed.copy_from_slice(shared.settings);
             let change = |all: &mut [Settings]| {
                 for ((own, &kind), &whole) in
@@ -69,7 +82,14 @@ impl Fallback {
             let until = shared.paused_until;
             self.limiter.table.update_control(|| now, |words, _| set_pause(words, |_| until))?;
         }
+        self.follow_overrides(&overrides.all, &overrides.key);
         Ok(())
+    }
+
+    fn follow_overrides(&mut self, all: &Schedule, key: &Schedule) {
+        let own_share = |index: usize, change| share_of(self.algorithms[index], change, self.share);
+        let [all, key] = [all, key].map(|it| it.map(self.algorithms.len(), own_share));
+        self.limiter.apply_overrides(Overrides { all, key });
     }
 
     /// Sets the slots that the key counts as held. `slots` has 0 for each rate.
@@ -142,8 +162,8 @@ impl Fallback {
                 limiter.lower_to(key, &own, || now)?;
             }
             Operation::Pause { ms } => limiter.pause(key, ms, || now)?,
-            Operation::Reset => limiter.reset(key, || now)?,
-            Operation::Configure(_) | Operation::GiveUpTurn { .. } | Operation::Start => {}
+            // `Outage` has answered every other operation.
+            _ => {}
         }
         Ok(Answer::Done)
     }

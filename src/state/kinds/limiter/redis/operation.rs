@@ -3,7 +3,7 @@
 use bytemuck::cast_slice;
 use strum::{FromRepr, VariantNames};
 
-use crate::core::limiter::{Ask, Caller, Correction, Settings};
+use crate::core::limiter::{Ask, Caller, Correction, NewOverride, Settings};
 use crate::state::error::ScopeError;
 use crate::state::redis::RedisRequest;
 
@@ -31,6 +31,12 @@ pub enum Opcode {
     Start,
     /// Sent by the I/O thread alone, so it is no `Operation`.
     Renew,
+    ReadUse,
+    /// From here on, an operation needs the name's overrides even if it has none yet.
+    Override,
+    OverrideAll,
+    ListOverrides,
+    KeepRecords,
 }
 
 /// One variant for each method of the in-memory `Limiter`. Each slice has an entry for each limit.
@@ -59,9 +65,35 @@ pub enum Operation<'a> {
         since: f64,
     },
     Start,
+    ReadUse,
+    Override {
+        new: NewOverride<'a>,
+        history_ms: f64,
+    },
+    /// Reads one page of the overrides. A cursor is the digits of Redis's own, each as a number.
+    ListOverrides {
+        cursor: &'a [f64],
+    },
+    /// Makes one page of the records last as long as they owe under the settings in force.
+    KeepRecords {
+        cursor: &'a [f64],
+    },
 }
 
 impl<'a> Operation<'a> {
+    /// True if it concerns every sharer, so that the caller must learn when Redis was not reached.
+    pub(super) fn needs_redis(self) -> bool {
+        self.walks_keys()
+            || matches!(
+                self,
+                Self::Reset | Self::Configure(_) | Self::ReadUse | Self::Override { .. }
+            )
+    }
+
+    pub(super) fn walks_keys(self) -> bool {
+        matches!(self, Self::ListOverrides { .. } | Self::KeepRecords { .. })
+    }
+
     /// The code, and the operands: one number, then at least one for each limit.
     pub(super) fn encode(self, keyed: bool, limits: usize) -> (u8, Vec<f64>) {
         let (code, operand, values): (_, _, &[f64]) = match self {
@@ -81,6 +113,13 @@ impl<'a> Operation<'a> {
             Self::Configure(changes) => (Opcode::Configure, 0.0, cast_slice(changes)),
             Self::GiveUpTurn { since } => (Opcode::GiveUpTurn, since, &[]),
             Self::Start => (Opcode::Start, 0.0, &[]),
+            Self::ReadUse => (Opcode::ReadUse, 0.0, &[]),
+            Self::Override { new: NewOverride { changes, ttl_ms }, history_ms } => {
+                let code = if keyed { Opcode::Override } else { Opcode::OverrideAll };
+                return (code as u8, [&[ttl_ms, history_ms], cast_slice(changes)].concat());
+            }
+            Self::ListOverrides { cursor } => (Opcode::ListOverrides, cursor.len() as f64, cursor),
+            Self::KeepRecords { cursor } => (Opcode::KeepRecords, cursor.len() as f64, cursor),
         };
         let mut operands = vec![0.0; 1 + limits.max(values.len())];
         operands[0] = operand;
@@ -114,6 +153,13 @@ impl<'a> Operation<'a> {
             Opcode::Configure => Self::Configure(cast_slice(values)),
             Opcode::GiveUpTurn => Self::GiveUpTurn { since: operand },
             Opcode::Start => Self::Start,
+            Opcode::ReadUse => Self::ReadUse,
+            Opcode::Override | Opcode::OverrideAll => Self::Override {
+                new: NewOverride { changes: cast_slice(&values[1..]), ttl_ms: operand },
+                history_ms: values[0],
+            },
+            Opcode::ListOverrides => Self::ListOverrides { cursor: &values[..operand as usize] },
+            Opcode::KeepRecords => Self::KeepRecords { cursor: &values[..operand as usize] },
             Opcode::Renew => return Err(ScopeError::UnknownOperation(request.operation)),
         })
     }
@@ -140,5 +186,8 @@ pub(super) fn renewal(
 
 pub(super) fn affects_every_key(request: &RedisRequest) -> bool {
     let code = Opcode::from_repr(request.operation);
-    matches!(code, Some(Opcode::PauseAll | Opcode::ResetAll | Opcode::Configure))
+    matches!(
+        code,
+        Some(Opcode::PauseAll | Opcode::ResetAll | Opcode::Configure | Opcode::OverrideAll)
+    )
 }

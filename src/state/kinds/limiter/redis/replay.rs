@@ -2,9 +2,7 @@
 
 use super::decision::{Answer, Decision};
 use super::operation::Operation;
-use crate::core::limiter::{
-    Caller, KeyState, LimitStatus, Outcome, RecordLayout, Served, Shortfall, WAITER_HEAD,
-};
+use crate::core::limiter::{KeyState, LimitStatus};
 
 /// What an operation on one key does to its record, and whether a take changed it.
 pub fn replay(key_state: &mut KeyState, operation: Operation) -> (Answer, bool) {
@@ -39,37 +37,14 @@ pub fn replay(key_state: &mut KeyState, operation: Operation) -> (Answer, bool) 
             key_state.pause(ms);
             Answer::Done
         }
+        Operation::ReadUse => Answer::Use(key_state.usage()),
         Operation::Reset
+        | Operation::Override { .. }
+        | Operation::ListOverrides { .. }
+        | Operation::KeepRecords { .. }
         | Operation::Configure(_)
         | Operation::GiveUpTurn { .. }
         | Operation::Start => Answer::Done,
     };
     (answer, changed)
-}
-
-pub fn refusal_for_ever(
-    layout: &RecordLayout,
-    control: &[u64],
-    costs: &[f64],
-) -> Option<Shortfall> {
-    let mut unspent = vec![0; layout.record_words()];
-    let refusal =
-        layout.open(control, &mut unspent, true, 0.0).peek(costs, Caller::Direct, &mut []);
-    refusal.filter(|wait| wait.retry_after_ms.is_infinite())
-}
-
-/// Grants everything, with the figures of a limit from which nothing else has been spent.
-pub fn allow(layout: &RecordLayout, control: &[u64], operation: Operation, now: f64) -> Answer {
-    if let Operation::Serve(ask) = operation {
-        let granted = Outcome::Granted { delay_ms: 0.0, charged_at: now };
-        let outcomes = vec![granted; ask.waiters.len() / (WAITER_HEAD + layout.limits())];
-        return Answer::Served(Served { outcomes, blocked: None });
-    }
-    let mut record = vec![0; layout.record_words()];
-    let (mut answer, _) = replay(&mut layout.open(control, &mut record, true, now), operation);
-    if let Answer::Decision(decision) = &mut answer {
-        decision.refusal = None;
-        decision.statuses.iter_mut().for_each(|status| status.retry_after_ms = 0.0);
-    }
-    answer
 }

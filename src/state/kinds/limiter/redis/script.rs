@@ -8,7 +8,7 @@ use super::operation::Opcode;
 use crate::core::limiter::turn::{
     GRACE_MS, MAX_PRIORITY, NEWCOMER_DELAY_MS, PRIORITY_STEP_MS, RENEW_MS,
 };
-use crate::core::limiter::{AlgorithmKind, MAX_HORIZON_MS, PAST_THE_EDGE_MS};
+use crate::core::limiter::{AlgorithmKind, MAX_HORIZON_MS, MAX_STEPS, PAST_THE_EDGE_MS};
 use crate::state::kinds::limiter::spec::LimiterSpec;
 use crate::state::redis::script::{BUCKETS, Script, declare_codes};
 
@@ -41,9 +41,12 @@ pub fn script_for(spec: &LimiterSpec) -> Arc<Script> {
         );
         source +=
             &format!("local PRIORITY_STEP_MS, MAX_PRIORITY = {PRIORITY_STEP_MS}, {MAX_PRIORITY}\n");
-        source += &format!("local NEWCOMER_DELAY_MS = {NEWCOMER_DELAY_MS}\n");
+        source +=
+            &format!("local NEWCOMER_DELAY_MS, MAX_STEPS = {NEWCOMER_DELAY_MS}, {MAX_STEPS}\n");
         source += &format!("local algorithms = {{ {names} }}\n");
         source += if has_slots { include_str!("../lua/leases.lua") } else { "local leases\n" };
+        source += include_str!("../lua/settings.lua");
+        source += include_str!("../lua/overrides.lua");
         source + include_str!("../lua/limiter.lua")
     })
 }

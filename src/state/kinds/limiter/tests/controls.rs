@@ -110,8 +110,8 @@ proptest! {
             let [mut alike, mut other] = [old, deployed].map(|own| rig.sharer(&[(kind, own)]));
             prop_assert!(!alike.take(None, 1.0) && !other.take(None, 1.0), "joining refilled it");
             rig.configure(new);
-            prop_assert_eq!(alike.limiter.settings().unwrap(), [new]);
-            prop_assert_eq!(other.limiter.settings().unwrap(), [deployed]);
+            prop_assert_eq!(alike.limiter.settings(None, || 0.0).unwrap(), [new]);
+            prop_assert_eq!(other.limiter.settings(None, || 0.0).unwrap(), [deployed]);
             rig.pause(None, 50.0);
             prop_assert_eq!([alike, other].map(|mut rig| rig.wait(KEYS[1], 1.0)), [Some(50.0); 2]);
         }
