@@ -29,7 +29,13 @@ export type OverridePage = Native.OverridePage;
 export type UseOfKeys = Native.UseOfKeys;
 
 /** A `ttlMs` of 0 clears the override. */
-export function setOverride(core: LimiterCore, key: Key, changes: readonly SettingsChange[], ttlMs: number, now: Now): void {
+export function setOverride(
+  core: LimiterCore,
+  key: Key,
+  changes: readonly SettingsChange[],
+  ttlMs: number,
+  now: Now,
+): void {
   native.setOverride(core.handle, key, changes as Native.LimitNumbers[], ttlMs, now);
 }
 

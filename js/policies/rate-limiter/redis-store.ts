@@ -119,7 +119,9 @@ export class RedisLimiterStore implements RemoteLimiterStore {
   async override(key: Key, changes: readonly SettingsChange[], ttlMs: number): Promise<void> {
     await this.#change((now) => this.#core.setOverride(key, changes, ttlMs, now));
     if (key !== undefined || !mayProlongDebt(this.#spec.limits, changes)) return;
-    await keepRecords(this.#spec.name, (cursor) => this.#ask((now) => this.#core.keepRecords(cursor, now), this.#readPage));
+    await keepRecords(this.#spec.name, (cursor) =>
+      this.#ask((now) => this.#core.keepRecords(cursor, now), this.#readPage),
+    );
   }
 
   overrides(): Promise<StoredOverride[]> {
@@ -127,7 +129,10 @@ export class RedisLimiterStore implements RemoteLimiterStore {
   }
 
   useOf(key: Key): Promise<KeyUse> {
-    return this.#ask((now) => this.#core.readUse(key, now), () => takeUseOfKey(this.#core));
+    return this.#ask(
+      (now) => this.#core.readUse(key, now),
+      () => takeUseOfKey(this.#core),
+    );
   }
 
   giveUpTurn(key: Key, since: number): Promise<void> {
