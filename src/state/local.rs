@@ -7,13 +7,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
-use std::ops::Range;
 
 use bytemuck::cast_slice;
 use hashbrown::HashTable;
 use siphasher::sip128::SipHasher13;
 
 use super::error::ScopeError;
+use super::storage::{PackedStorage, Storage};
 use super::table::{Change, Entry, Key, Shape, Table};
 use crate::core::random_state::RandomState;
 use crate::core::time_key;
@@ -27,26 +27,20 @@ const SLOTS_PER_CANDIDATE: usize = 16;
 
 type Fingerprint = [u64; 2];
 
-struct Slot {
-    fingerprint: Fingerprint,
-    idle_at: f64,
-}
-
-pub struct LocalTable {
-    record_words: usize,
+pub struct LocalTable<S = PackedStorage> {
     max_keys: usize,
     control: Vec<u64>,
-    keyless: Vec<u64>,
-    keyless_fresh: bool,
+    /// Has one slot, once the record without a key has been stored.
+    keyless: Option<S>,
     /// The record that an update works on, so that a discarded change leaves the stored one alone.
     copy: Vec<u64>,
     /// A copy of the record whose idle time is being rechecked.
     rechecked: Vec<u64>,
-    /// Made for the first key, since most tables never see one.
-    hasher: Option<SipHasher13>,
+    hasher: SipHasher13,
     index: HashTable<u32>,
-    slots: Vec<Slot>,
-    records: Vec<u64>,
+    /// The key in each slot of `records`.
+    fingerprints: Vec<Fingerprint>,
+    records: S,
     /// The slot that was last tried for reuse.
     probe_cursor: usize,
     /// For a full table: the slots that will be idle first, each as (earliest idle time, slot).
@@ -58,20 +52,30 @@ pub struct LocalTable {
 }
 
 impl LocalTable {
-    /// `shape.max_keys` is at most `u32::MAX`.
     pub fn new(shape: &Shape) -> Self {
+        Self::with_storage(shape)
+    }
+
+    /// The memory that the table's keys and records take.
+    pub fn bytes(&self) -> usize {
+        self.index.allocation_size() + size_of_val(&*self.fingerprints) + self.records.bytes()
+    }
+}
+
+impl<S: Storage> LocalTable<S> {
+    /// `shape.max_keys` is at most `u32::MAX`.
+    pub fn with_storage(shape: &Shape) -> Self {
+        let random = RandomState::new();
         Self {
-            record_words: shape.record_words,
             max_keys: shape.max_keys,
             control: vec![0; shape.control_words],
-            keyless: vec![0; shape.record_words],
-            keyless_fresh: true,
+            keyless: None,
             copy: vec![0; shape.record_words],
             rechecked: Vec::new(),
-            hasher: None,
+            hasher: SipHasher13::new_with_keys(random.hash_one(0), random.hash_one(1)),
             index: HashTable::new(),
-            slots: Vec::new(),
-            records: Vec::new(),
+            fingerprints: Vec::new(),
+            records: S::new(shape.record_words),
             probe_cursor: 0,
             soonest: BinaryHeap::new(),
             others_idle_at: f64::NEG_INFINITY,
@@ -79,9 +83,28 @@ impl LocalTable {
         }
     }
 
-    /// The memory that the table's keys and records take.
-    pub fn bytes(&self) -> usize {
-        self.index.allocation_size() + size_of_val(&*self.slots) + size_of_val(&*self.records)
+    pub fn control(&self) -> &[u64] {
+        &self.control
+    }
+
+    pub fn keyed_records(&self) -> &S {
+        &self.records
+    }
+
+    /// The storage and the slot of the key's record, if it has one.
+    #[inline]
+    pub fn locate(&self, key: Key) -> Option<(&S, usize)> {
+        match key {
+            Some(key) => Some((&self.records, self.find(self.fingerprint(key))?)),
+            None => Some((self.keyless.as_ref()?, 0)),
+        }
+    }
+
+    /// Whether a keyed record's idle time may change so without the table being told. Otherwise the
+    /// search for a slot to reuse could miss the record.
+    #[inline]
+    pub fn can_overlook(&self, old_idle_at: f64, new_idle_at: f64) -> bool {
+        self.latest_idle_at.is_none() && new_idle_at >= old_idle_at.min(self.others_idle_at)
     }
 
     /// Raises `max_keys`. A lower number changes nothing.
@@ -93,7 +116,8 @@ impl LocalTable {
     /// are read again only after the control record changes or the latest one's time moves earlier.
     pub fn latest_idle_at(&mut self, now: f64, recheck_idle: impl Fn(Entry) -> f64) -> f64 {
         let latest = self.latest_idle_at.unwrap_or_else(|| {
-            let times = (0..self.slots.len()).map(|slot| self.recheck(slot, now, &recheck_idle));
+            let times =
+                (0..self.fingerprints.len()).map(|slot| self.recheck(slot, now, &recheck_idle));
             times.fold(f64::NEG_INFINITY, f64::max)
         });
         *self.latest_idle_at.insert(latest)
@@ -101,9 +125,8 @@ impl LocalTable {
 
     /// Corrects a slot's idle time to what `recheck_idle` says, and returns that time.
     fn recheck(&mut self, slot: usize, now: f64, recheck_idle: &impl Fn(Entry) -> f64) -> f64 {
-        let words = self.words_of(slot);
-        self.rechecked.clear();
-        self.rechecked.extend_from_slice(&self.records[words]);
+        self.rechecked.resize(self.copy.len(), 0);
+        self.records.read(slot, &mut self.rechecked);
         let record = &mut self.rechecked;
         let idle_at = recheck_idle(Entry { control: &self.control, record, fresh: false, now });
         self.set_idle_time(slot, idle_at);
@@ -111,12 +134,13 @@ impl LocalTable {
     }
 
     fn is_reusable(&mut self, slot: usize, now: f64, recheck_idle: &impl Fn(Entry) -> f64) -> bool {
-        self.slots[slot].idle_at <= now && self.recheck(slot, now, recheck_idle) <= now
+        self.records.idle_at(slot) <= now && self.recheck(slot, now, recheck_idle) <= now
     }
 
     #[inline]
     fn set_idle_time(&mut self, slot: usize, idle_at: f64) {
-        let before = std::mem::replace(&mut self.slots[slot].idle_at, idle_at);
+        let before = self.records.idle_at(slot);
+        self.records.set_idle_at(slot, idle_at);
         if idle_at < before {
             self.track_idle_time(slot);
             self.latest_idle_at.take_if(|latest| *latest == before);
@@ -126,16 +150,15 @@ impl LocalTable {
         }
     }
 
-    fn fingerprint(&mut self, key: &[u16]) -> Fingerprint {
-        let hasher = self.hasher.get_or_insert_with(|| {
-            let random = RandomState::new();
-            SipHasher13::new_with_keys(random.hash_one(0), random.hash_one(1))
-        });
-        hasher.hash(cast_slice(key)).as_u64().into()
+    #[inline]
+    fn fingerprint(&self, key: &[u16]) -> Fingerprint {
+        self.hasher.hash(cast_slice(key)).as_u64().into()
     }
 
-    fn words_of(&self, slot: usize) -> Range<usize> {
-        slot * self.record_words..(slot + 1) * self.record_words
+    #[inline]
+    fn find(&self, wanted: Fingerprint) -> Option<usize> {
+        let slot = self.index.find(wanted[0], |&slot| self.fingerprints[slot as usize] == wanted);
+        slot.map(|&slot| slot as usize)
     }
 
     fn insert(
@@ -145,37 +168,37 @@ impl LocalTable {
         recheck_idle: &impl Fn(Entry) -> f64,
     ) -> Result<usize, ScopeError> {
         let slot = match self.probe(now, recheck_idle) {
-            None if self.slots.len() < self.max_keys => {
-                self.slots.push(Slot { fingerprint, idle_at: f64::INFINITY });
-                self.records.resize(self.records.len() + self.record_words, 0);
-                self.slots.len() - 1
+            None if self.fingerprints.len() < self.max_keys => {
+                self.fingerprints.push(fingerprint);
+                self.records.push();
+                self.fingerprints.len() - 1
             }
             idle => {
                 let slot = idle.map_or_else(|| self.search(now, recheck_idle), Ok)?;
-                let replaced = std::mem::replace(
-                    &mut self.slots[slot],
-                    Slot { fingerprint, idle_at: f64::INFINITY },
-                );
+                let replaced = std::mem::replace(&mut self.fingerprints[slot], fingerprint);
                 if let Ok(entry) =
-                    self.index.find_entry(replaced.fingerprint[0], |&other| other as usize == slot)
+                    self.index.find_entry(replaced[0], |&other| other as usize == slot)
                 {
                     entry.remove();
                 }
                 slot
             }
         };
-        let slots = &self.slots;
-        self.index.insert_unique(fingerprint[0], slot as u32, |&other| {
-            slots[other as usize].fingerprint[0]
-        });
+        self.records.set_idle_at(slot, f64::INFINITY);
+        let fingerprints = &self.fingerprints;
+        self.index
+            .insert_unique(fingerprint[0], slot as u32, |&other| fingerprints[other as usize][0]);
         Ok(slot)
     }
 
     /// Tries the next few slots, and returns the first that is idle.
     fn probe(&mut self, now: f64, recheck_idle: &impl Fn(Entry) -> f64) -> Option<usize> {
-        (0..PROBES.min(self.slots.len())).find_map(|_| {
-            self.probe_cursor =
-                if self.probe_cursor + 1 < self.slots.len() { self.probe_cursor + 1 } else { 0 };
+        (0..PROBES.min(self.fingerprints.len())).find_map(|_| {
+            self.probe_cursor = if self.probe_cursor + 1 < self.fingerprints.len() {
+                self.probe_cursor + 1
+            } else {
+                0
+            };
             self.is_reusable(self.probe_cursor, now, recheck_idle).then_some(self.probe_cursor)
         })
     }
@@ -208,8 +231,8 @@ impl LocalTable {
     }
 
     fn rebuild_soonest(&mut self) {
-        let mut all: Vec<_> =
-            self.slots.iter().zip(0..).map(|(slot, at)| (time_key(slot.idle_at), at)).collect();
+        let entry = |slot| (time_key(self.records.idle_at(slot)), slot as u32);
+        let mut all: Vec<_> = (0..self.fingerprints.len()).map(entry).collect();
         let kept = all.len().div_ceil(SLOTS_PER_CANDIDATE);
         self.others_idle_at = f64::INFINITY;
         if kept < all.len() {
@@ -221,8 +244,8 @@ impl LocalTable {
     /// Records a slot's new idle time, either in `soonest` or by lowering `others_idle_at`.
     #[inline]
     fn track_idle_time(&mut self, slot: usize) {
-        let idle_at = self.slots[slot].idle_at;
-        if idle_at < self.others_idle_at && self.soonest.len() <= self.slots.len() / 2 {
+        let idle_at = self.records.idle_at(slot);
+        if idle_at < self.others_idle_at && self.soonest.len() <= self.fingerprints.len() / 2 {
             self.soonest.push(Reverse((time_key(idle_at), slot as u32)));
         } else {
             self.others_idle_at = self.others_idle_at.min(idle_at);
@@ -230,7 +253,7 @@ impl LocalTable {
     }
 }
 
-impl Table for LocalTable {
+impl<S: Storage> Table for LocalTable<S> {
     #[inline]
     fn update_rechecking<R>(
         &mut self,
@@ -240,29 +263,30 @@ impl Table for LocalTable {
         mut step: impl FnMut(Entry) -> (Change, R),
     ) -> Result<R, ScopeError> {
         let fingerprint = key.map(|key| self.fingerprint(key));
-        let found = fingerprint.and_then(|wanted| {
-            let slot =
-                self.index.find(wanted[0], |&slot| self.slots[slot as usize].fingerprint == wanted);
-            slot.map(|&slot| slot as usize)
-        });
-        match (fingerprint, found.map(|slot| self.words_of(slot))) {
-            (None, _) => self.copy.copy_from_slice(&self.keyless),
-            (_, Some(words)) => self.copy.copy_from_slice(&self.records[words]),
-            (_, None) => self.copy.fill(0),
+        let found = fingerprint.and_then(|wanted| self.find(wanted));
+        let stored = match key {
+            Some(_) => found.map(|slot| (&self.records, slot)),
+            None => self.keyless.as_ref().map(|keyless| (keyless, 0)),
+        };
+        match stored {
+            Some((storage, slot)) => storage.read(slot, &mut self.copy),
+            None => self.copy.fill(0),
         }
-        let (fresh, now) =
-            (if key.is_some() { found.is_none() } else { self.keyless_fresh }, clock());
+        let (fresh, now) = (stored.is_none(), clock());
         let (change, answer) =
             step(Entry { control: &self.control, record: &mut self.copy, fresh, now });
         let Change::Store { idle_at } = change else { return Ok(answer) };
         let Some(fingerprint) = fingerprint else {
-            std::mem::swap(&mut self.keyless, &mut self.copy);
-            self.keyless_fresh = false;
+            let keyless = self.keyless.get_or_insert_with(|| {
+                let mut keyless = S::new(self.copy.len());
+                keyless.push();
+                keyless
+            });
+            keyless.write(0, &self.copy);
             return Ok(answer);
         };
         let slot = found.map_or_else(|| self.insert(fingerprint, now, &recheck_idle), Ok)?;
-        let words = self.words_of(slot);
-        self.records[words].copy_from_slice(&self.copy);
+        self.records.write(slot, &self.copy);
         self.set_idle_time(slot, idle_at);
         Ok(answer)
     }
@@ -278,15 +302,22 @@ impl Table for LocalTable {
     }
 
     fn clear(&mut self) -> Result<(), ScopeError> {
-        let Self { record_words, max_keys, .. } = *self;
-        let empty =
-            Self::new(&Shape { kind: String::new(), control_words: 0, record_words, max_keys });
+        let (record_words, max_keys) = (self.copy.len(), self.max_keys);
+        let empty = Self::with_storage(&Shape {
+            kind: String::new(),
+            control_words: 0,
+            record_words,
+            max_keys,
+        });
         *self = Self { control: std::mem::take(&mut self.control), ..empty };
         Ok(())
     }
 
-    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        self.records.chunks(self.record_words).for_each(visitor);
+    fn visit(&mut self, mut visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
+        for slot in 0..self.fingerprints.len() {
+            self.records.read(slot, &mut self.copy);
+            visitor(&self.copy);
+        }
         Ok(())
     }
 }
@@ -298,18 +329,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::state::any::AnyTable;
+    use crate::state::process::ProcessScope;
+
+    fn shape(max_keys: usize) -> Shape {
+        Shape { kind: "counter".into(), control_words: 0, record_words: 1, max_keys }
+    }
 
     fn table(max_keys: usize) -> LocalTable {
-        LocalTable::new(&Shape {
-            kind: "counter".into(),
-            control_words: 0,
-            record_words: 1,
-            max_keys,
-        })
+        LocalTable::new(&shape(max_keys))
     }
 
     /// Returns the key's count so far.
-    fn count(table: &mut LocalTable, key: u32, now: f64, idle_at: f64) -> Result<u64, ScopeError> {
+    fn count(table: &mut impl Table, key: u32, now: f64, idle_at: f64) -> Result<u64, ScopeError> {
         table.update(
             Some(cast_slice(&[key])),
             || now,
@@ -326,8 +358,12 @@ mod tests {
         for key in 0..50_000 {
             count(&mut table, key, key.into(), f64::from(key) + 100.0).unwrap();
         }
-        assert!(table.slots.len() < 200, "{} slots for 100 live keys", table.slots.len());
-        assert_eq!(table.index.len(), table.slots.len());
+        assert!(
+            table.fingerprints.len() < 200,
+            "{} slots for 100 live keys",
+            table.fingerprints.len()
+        );
+        assert_eq!(table.index.len(), table.fingerprints.len());
     }
 
     #[test]
@@ -357,9 +393,16 @@ mod tests {
         #[test]
         fn it_keeps_every_live_key_and_is_full_only_with_no_idle_one(
             max_keys in 0..40usize,
+            is_shared: bool,
             steps in prop::collection::vec((0..80u32, 0..3u32, 1..120u32), 0..400),
         ) {
-            let (mut table, mut live, mut now) = (table(max_keys), HashMap::new(), 0.0);
+            let scope = ProcessScope::open("live keys");
+            scope.remove();
+            let mut table = match is_shared {
+                true => AnyTable::Process(scope.table("counters", &shape(max_keys)).unwrap()),
+                false => AnyTable::Local(table(max_keys)),
+            };
+            let (mut live, mut now) = (HashMap::new(), 0.0);
             for (key, elapsed, lifetime) in steps {
                 now += f64::from(elapsed);
                 live.retain(|_, &mut (idle_at, _)| idle_at > now);

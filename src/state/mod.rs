@@ -19,6 +19,7 @@ pub mod redis;
 #[cfg(native)]
 pub mod status;
 pub mod steady_clock;
+pub mod storage;
 pub mod table;
 #[cfg(native)]
 pub mod watcher;

@@ -1,0 +1,305 @@
+//! Tables shared by the threads of one process.
+//!
+//! A step on a record that exists takes the table's lock as a reader, and then the record's own lock.
+//! Everything else, such as a new key, a change to the control record or a reset of all keys, takes the
+//! table's lock as its writer, and so is as exact as on one thread.
+//!
+//! A thread that is terminated stops only in JS, so it never leaves a lock held.
+
+mod locked_storage;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock, PoisonError};
+
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use dashmap::DashMap;
+use locked_storage::LockedStorage;
+use parking_lot::{Condvar, Mutex};
+
+use super::error::ScopeError;
+use super::holders::{HolderTable, Holders, WakeCounter};
+use super::local::LocalTable;
+use super::table::{Change, Entry, Key, RecordVersion, Shape, SharedTable, Table};
+
+/// Every table of the process, by the names of its scope and its item.
+static REGISTRY: LazyLock<DashMap<(String, String), Arc<Registered>>> = LazyLock::new(DashMap::new);
+
+static NEXT_SERIAL: AtomicU32 = AtomicU32::new(1);
+
+/// Unused words on each side of a thread's copy of a record. They keep the copy off the cache lines of
+/// its neighbours on the heap, which other threads may be reading.
+const MARGIN_WORDS: usize = 16;
+
+struct Registered {
+    kind: String,
+    /// As the table was created. A sharer that only reads the table may not know the size.
+    record_words: usize,
+    serial: u32,
+    /// Each thread reads through a shard of its own, so readers do not slow each other.
+    table: ShardedLock<LocalTable<LockedStorage>>,
+    /// Counts the clearings and the changes to the control record. It changes only under the writer's lock.
+    generation: AtomicU32,
+    removed: AtomicBool,
+    wakes: Mutex<u32>,
+    woken: Condvar,
+}
+
+// A step that panics has changed only its copy of a record, so a poisoned lock guards a sound table.
+impl Registered {
+    #[inline]
+    fn read(&self) -> ShardedLockReadGuard<'_, LocalTable<LockedStorage>> {
+        self.table.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> ShardedLockWriteGuard<'_, LocalTable<LockedStorage>> {
+        self.table.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Needs the table's lock. The slot is in the low half of `record_id`.
+    #[inline]
+    fn version_of(&self, records: &LockedStorage, slot: usize) -> RecordVersion {
+        let halves = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let generation = self.generation.load(Ordering::Relaxed);
+        RecordVersion {
+            record_id: halves(self.serial, slot as u32),
+            version: halves(generation, records.record(slot).version()),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct ProcessScope {
+    name: String,
+}
+
+impl ProcessScope {
+    pub fn open(name: &str) -> Self {
+        Self { name: name.to_owned() }
+    }
+
+    /// Joins the item's table, creating it with this shape if there is none.
+    pub fn table(&self, item: &str, shape: &Shape) -> Result<ProcessTable, ScopeError> {
+        let address = (self.name.clone(), item.to_owned());
+        Ok(ProcessTable {
+            shared: join(&address, shape)?,
+            address,
+            shape: shape.clone(),
+            copy: Vec::new(),
+            last_seen: RecordVersion::default(),
+        })
+    }
+
+    /// The kind of the item's table, if it has one.
+    pub fn holds(&self, item: &str) -> Option<String> {
+        REGISTRY.get(&(self.name.clone(), item.to_owned())).map(|table| table.kind.clone())
+    }
+
+    /// Each item and its kind.
+    pub fn list(&self) -> Vec<(String, String)> {
+        let own = REGISTRY.iter().filter(|entry| entry.key().0 == self.name);
+        own.map(|entry| (entry.key().1.clone(), entry.kind.clone())).collect()
+    }
+
+    /// Whoever still uses one of its tables creates it anew.
+    pub fn remove(&self) {
+        REGISTRY.retain(|(scope, _), table| {
+            if *scope == self.name {
+                table.removed.store(true, Ordering::Release);
+                table.raise();
+            }
+            *scope != self.name
+        });
+    }
+}
+
+fn join(address: &(String, String), shape: &Shape) -> Result<Arc<Registered>, ScopeError> {
+    let shared = REGISTRY.entry(address.clone()).or_insert_with(|| {
+        Arc::new(Registered {
+            kind: shape.kind.clone(),
+            record_words: shape.record_words,
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            table: ShardedLock::new(LocalTable::with_storage(shape)),
+            generation: AtomicU32::new(0),
+            removed: AtomicBool::new(false),
+            wakes: Mutex::new(0),
+            woken: Condvar::new(),
+        })
+    });
+    if shared.kind != shape.kind {
+        let (name, held, wanted) = (address.1.clone(), shared.kind.clone(), shape.kind.clone());
+        return Err(ScopeError::KindMismatch { name, held, wanted });
+    }
+    shared.write().allow_keys(shape.max_keys);
+    Ok(shared.clone())
+}
+
+#[derive(Clone)]
+pub struct ProcessTable {
+    shared: Arc<Registered>,
+    address: (String, String),
+    shape: Shape,
+    /// The record that a step works on, between its margins.
+    copy: Vec<u64>,
+    last_seen: RecordVersion,
+}
+
+impl ProcessTable {
+    #[inline]
+    fn rejoin_if_removed(&mut self) -> Result<(), ScopeError> {
+        if self.shared.removed.load(Ordering::Acquire) {
+            self.shared = join(&self.address, &self.shape)?;
+        }
+        Ok(())
+    }
+
+    /// Applies `step` while other threads work on other records. `None` if that is not possible, and
+    /// nothing has changed.
+    #[inline]
+    fn update_as_reader<R>(
+        &mut self,
+        key: Key,
+        mut clock: impl FnMut() -> f64,
+        mut step: impl FnMut(Entry, &dyn Holders) -> (Change, R),
+    ) -> Option<R> {
+        self.copy.resize(self.shared.record_words + 2 * MARGIN_WORDS, 0);
+        let table = self.shared.read();
+        let (records, slot) = table.locate(key)?;
+        let (stored, copy) =
+            (records.record(slot), &mut self.copy[MARGIN_WORDS..][..self.shared.record_words]);
+        let _lock = stored.lock();
+        stored.read(copy);
+        let entry = Entry { control: table.control(), record: copy, fresh: false, now: clock() };
+        let (change, answer) = step(entry, &*self.shared);
+        if let Change::Store { idle_at } = change {
+            if key.is_some() && !table.can_overlook(stored.idle_at(), idle_at) {
+                return None;
+            }
+            stored.write(copy);
+            stored.set_idle_at(idle_at);
+        }
+        self.last_seen = key.map(|_| self.shared.version_of(records, slot)).unwrap_or_default();
+        Some(answer)
+    }
+
+    /// Runs `work` with the whole table, and outdates the version of every record.
+    fn change_all(
+        &mut self,
+        work: impl FnOnce(&mut LocalTable<LockedStorage>) -> Result<(), ScopeError>,
+    ) -> Result<(), ScopeError> {
+        self.rejoin_if_removed()?;
+        let mut table = self.shared.write();
+        self.shared.generation.fetch_add(1, Ordering::Relaxed);
+        work(&mut table)
+    }
+}
+
+impl Table for ProcessTable {
+    #[inline]
+    fn update_rechecking<R>(
+        &mut self,
+        key: Key,
+        clock: impl FnMut() -> f64,
+        recheck_idle: impl Fn(Entry) -> f64,
+        mut step: impl FnMut(Entry) -> (Change, R),
+    ) -> Result<R, ScopeError> {
+        self.update_as_holder(key, clock, |entry, _| recheck_idle(entry), |entry, _| step(entry))
+    }
+
+    fn update_control(
+        &mut self,
+        clock: impl FnMut() -> f64,
+        step: impl FnMut(&mut [u64], f64),
+    ) -> Result<(), ScopeError> {
+        self.change_all(|table| table.update_control(clock, step))
+    }
+
+    fn clear(&mut self) -> Result<(), ScopeError> {
+        self.change_all(Table::clear)
+    }
+
+    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
+        self.rejoin_if_removed()?;
+        self.shared.write().visit(visitor)
+    }
+}
+
+impl SharedTable for ProcessTable {
+    fn record_version(&self) -> RecordVersion {
+        self.last_seen
+    }
+
+    /// Never true of the record without a key.
+    #[inline]
+    fn is_current(&mut self, seen: RecordVersion) -> bool {
+        let (table, slot) = (self.shared.read(), seen.record_id as u32 as usize);
+        let records = table.keyed_records();
+        records.has(slot)
+            && self.shared.version_of(records, slot) == seen
+            && !self.shared.has_ended()
+    }
+}
+
+impl HolderTable for ProcessTable {
+    #[inline]
+    fn update_as_holder<R>(
+        &mut self,
+        key: Key,
+        mut clock: impl FnMut() -> f64,
+        recheck_idle: impl Fn(Entry, &dyn Holders) -> f64,
+        mut step: impl FnMut(Entry, &dyn Holders) -> (Change, R),
+    ) -> Result<R, ScopeError> {
+        self.rejoin_if_removed()?;
+        if let Some(answer) = self.update_as_reader(key, &mut clock, &mut step) {
+            return Ok(answer);
+        }
+        let (shared, mut table) = (&*self.shared, self.shared.write());
+        let recheck_idle = |entry: Entry| recheck_idle(entry, shared);
+        let answer = table.update_rechecking(key, clock, recheck_idle, |entry| step(entry, shared));
+        let stored = key.and_then(|_| table.locate(key));
+        self.last_seen =
+            stored.map(|(records, slot)| shared.version_of(records, slot)).unwrap_or_default();
+        answer
+    }
+
+    fn wake_counter(&mut self) -> Result<Arc<dyn WakeCounter>, ScopeError> {
+        self.rejoin_if_removed()?;
+        Ok(self.shared.clone())
+    }
+
+    fn is_removed(&mut self) -> Result<bool, ScopeError> {
+        Ok(self.shared.has_ended())
+    }
+}
+
+/// The whole process is one holder, since each of its threads frees what it holds as it ends.
+impl Holders for Registered {
+    fn own_id(&self) -> u32 {
+        self.serial.max(1)
+    }
+
+    fn is_alive(&self, _: u32) -> bool {
+        true
+    }
+}
+
+impl WakeCounter for Registered {
+    fn get(&self) -> u32 {
+        *self.wakes.lock()
+    }
+
+    fn raise(&self) {
+        let mut wakes = self.wakes.lock();
+        *wakes = wakes.wrapping_add(1);
+        self.woken.notify_all();
+    }
+
+    fn wait(&self, seen: u32) {
+        self.woken.wait_while(&mut self.wakes.lock(), |wakes| *wakes == seen);
+    }
+
+    fn has_ended(&self) -> bool {
+        self.removed.load(Ordering::Acquire)
+    }
+}
