@@ -246,8 +246,83 @@ interface ObservedEvent {
   readonly [figure: string]: unknown;
 }
 
+/** Settings that replace those of every sharer, whatever it was constructed with. */
+interface Override {
+  /** As `configure` takes them. */
+  readonly settings: Record<string, unknown>;
+  /** `undefined` if it lasts until it is cleared. */
+  readonly remainingMs: number | undefined;
+}
+
+/** One name in a scope, as it is now. */
+interface StatusEntry {
+  readonly name: string;
+  /** As `list()` has it. */
+  readonly kind: string;
+  /** As last constructed, under the options' own names. `undefined` if only release 0.1 has written the name. */
+  readonly settings: Record<string, unknown> | undefined;
+  /** The override for all keys. */
+  readonly override: Override | undefined;
+  readonly keyOverrides: (Override & {
+    readonly key: string;
+  })[];
+  /** A circuit's state. A limiter is `'active'` or `'paused'`. State that cannot be read is `'unknown'`. */
+  readonly state: "closed" | "open" | "halfOpen" | "isolated" | "active" | "paused" | "unknown";
+  /** What is left of the break or the pause. */
+  readonly remainingMs: number | undefined;
+  /** The limits in force. Empty for a breaker, and where `settings` is unknown. */
+  readonly limits: {
+    /** Set in a `CombinedLimiter`. */
+    readonly name: string | undefined;
+    readonly algorithm: string;
+    readonly limit: number;
+    readonly periodMs: number | undefined;
+    /** The most that a key can have at once: a bucket's `capacity`, GCRA's `burst`, and otherwise `limit`. */
+    readonly capacity: number;
+    /** How much of `capacity` the fullest key has spent, or the slots that it holds. */
+    readonly used: number;
+  }[];
+  /** How many keys have something spent, held or paused. `undefined` where they were not counted. */
+  readonly keys: number | undefined;
+  /** The paused keys whose text is known. */
+  readonly pausedKeys: {
+    readonly key: string;
+    readonly remainingMs: number;
+  }[];
+  /** With `trackKeys`, the most refused keys of the last five to ten minutes, summed over the sharers. */
+  readonly refusedKeys: {
+    readonly key: string;
+    readonly refusals: number;
+  }[];
+}
+
+/** Changes one name for all its sharers. A method that the name's kind does not have rejects with a `TypeError`. */
+interface Control {
+  readonly name: string;
+  readonly kind: string;
+  /** With a key, `state`, `remainingMs` and `limits` are that key's. */
+  status(key?: string): Promise<StatusEntry>;
+  /** Makes a circuit refuse every call until `reset()`. */
+  isolate(): Promise<void>;
+  /** Closes a circuit. For a limiter, forgets what was spent and any pause: for one key, or for all. */
+  reset(key?: string): Promise<void>;
+  /** Makes a limiter refuse calls for `ms`: for one key, or for all. It never shortens a pause. */
+  pause(ms: number, key?: string): Promise<void>;
+  /** Replaces some of a limiter's settings: for one key or for all, and for `ttlMs` or until it is cleared. */
+  override(settings: Record<string, unknown>, options?: {
+    key?: string | undefined;
+    ttlMs?: number | undefined;
+  }): Promise<void>;
+  /** With no key, it clears only the override for all keys. */
+  clearOverride(key?: string): Promise<void>;
+}
+
 /** Where limiters and breakers keep shared state. Within a scope, those with the same `name` share one state. */
 declare abstract class Scope {
+  /** Every name in the scope, in order, with its settings and its state. It needs nothing constructed, and creates nothing. */
+  abstract status(): Promise<StatusEntry[]>;
+  /** Lets an operator change one name for all its sharers. An unknown name rejects with a `ScopeError`. */
+  abstract control(name: string): Promise<Control>;
   /** Detaches from the state, which remains for other sharers. Whatever was made with this scope then fails. */
   abstract close(): Promise<void>;
 }
@@ -335,6 +410,8 @@ interface LimiterOptions {
   reservedShare?: number | undefined;
   /** With a concurrency limit on Redis, how soon the slots of a holder that has died return. Default 10,000. */
   leaseMs?: number | undefined;
+  /** Stores the most refused keys as text, for the scope's `status()`. Default false, since keys can be secrets. */
+  trackKeys?: boolean | undefined;
 }
 
 interface TokenBucketSettings {
@@ -535,7 +612,7 @@ interface ICacheProvider {
 }
 
 interface MemoryCacheProviderOptions {
-  /** The most entries kept. Entries that were used only once are evicted first. Default: no limit. */
+  /** The most entries kept. Eviction weighs how often and how lately each was used. Default: no limit. */
   maxEntries?: number | undefined;
 }
 
@@ -1160,8 +1237,10 @@ interface ScopeEntry {
 /** A scope in this machine's memory, which answers synchronously. */
 declare abstract class MemoryScope extends Scope {
   #private;
-  /** The limiters and breakers that any sharer has put in this scope, in order of name. */
+  /** The limiters, breakers and retry budgets that any sharer has put in this scope, in order of name. */
   list(): ScopeEntry[];
+  status(): Promise<StatusEntry[]>;
+  control(name: string): Promise<Control>;
   close(): Promise<void>;
   /** Closes the scope and deletes its state. A sharer that goes on using it starts afresh. */
   remove(): Promise<void>;
@@ -1193,6 +1272,15 @@ declare class HostScope extends MemoryScope {
   readonly name: string;
   readonly directory: string;
   constructor(options: HostScopeOptions);
+}
+
+interface ScopeUnavailableEventArgs {
+  /** Names the server and the cause. */
+  readonly error: ScopeUnavailableError;
+}
+
+interface ScopeRecoveredEventArgs {
+  readonly outageMs: number;
 }
 
 interface RedisCredentials {
@@ -1256,15 +1344,6 @@ interface RedisSentinelScopeOptions extends Omit<RedisScopeOptions, "url"> {
   };
 }
 
-interface ScopeUnavailableEventArgs {
-  /** Names the server and the cause. */
-  readonly error: ScopeUnavailableError;
-}
-
-interface ScopeRecoveredEventArgs {
-  readonly outageMs: number;
-}
-
 /** Shares state between machines, through Redis 6.2 or later, Valkey, or a cluster of either. It answers by promise. */
 declare class RedisScope extends Scope {
   #private;
@@ -1275,79 +1354,10 @@ declare class RedisScope extends Scope {
   constructor(options: RedisScopeOptions | RedisSentinelScopeOptions);
   /** False from `onUnavailable` until `onRecovered`, and once it is closed. */
   get available(): boolean;
+  status(): Promise<StatusEntry[]>;
+  control(name: string): Promise<Control>;
   /** Waits for the requests in flight, and disconnects. An idle scope does not keep the process alive. */
   close(): Promise<void>;
-}
-
-/** Settings that replace those of every sharer, whatever it was constructed with. */
-interface Override {
-  /** As `configure` takes them. */
-  readonly settings: Record<string, unknown>;
-  /** `undefined` if it lasts until it is cleared. */
-  readonly remainingMs: number | undefined;
-}
-
-/** One name in a scope, as it is now. */
-interface StatusEntry {
-  readonly name: string;
-  /** As `list()` has it. */
-  readonly kind: string;
-  /** As last constructed, under the options' own names. `undefined` if only release 0.1 has written the name. */
-  readonly settings: Record<string, unknown> | undefined;
-  /** The override for all keys. */
-  readonly override: Override | undefined;
-  readonly keyOverrides: (Override & {
-    readonly key: string;
-  })[];
-  /** A circuit's state. A limiter is `'active'` or `'paused'`. State that cannot be read is `'unknown'`. */
-  readonly state: "closed" | "open" | "halfOpen" | "isolated" | "active" | "paused" | "unknown";
-  /** What is left of the break or the pause. */
-  readonly remainingMs: number | undefined;
-  /** The limits in force. Empty for a breaker, and where `settings` is unknown. */
-  readonly limits: {
-    /** Set in a `CombinedLimiter`. */
-    readonly name: string | undefined;
-    readonly algorithm: string;
-    readonly limit: number;
-    readonly periodMs: number | undefined;
-    /** The most that a key can have at once: a bucket's `capacity`, GCRA's `burst`, and otherwise `limit`. */
-    readonly capacity: number;
-    /** How much of `capacity` the fullest key has spent, or the slots that it holds. */
-    readonly used: number;
-  }[];
-  /** How many keys have something spent, held or paused. `undefined` where they were not counted. */
-  readonly keys: number | undefined;
-  /** The paused keys whose text is known. */
-  readonly pausedKeys: {
-    readonly key: string;
-    readonly remainingMs: number;
-  }[];
-  /** With `trackKeys`, the most refused keys of the last five to ten minutes, summed over the sharers. */
-  readonly refusedKeys: {
-    readonly key: string;
-    readonly refusals: number;
-  }[];
-}
-
-/** Changes one name for all its sharers. A method that the name's kind does not have rejects with a `TypeError`. */
-interface Control {
-  readonly name: string;
-  readonly kind: string;
-  /** With a key, `state`, `remainingMs` and `limits` are that key's. */
-  status(key?: string): Promise<StatusEntry>;
-  /** Makes a circuit refuse every call until `reset()`. */
-  isolate(): Promise<void>;
-  /** Closes a circuit. For a limiter, forgets what was spent and any pause: for one key, or for all. */
-  reset(key?: string): Promise<void>;
-  /** Makes a limiter refuse calls for `ms`: for one key, or for all. It never shortens a pause. */
-  pause(ms: number, key?: string): Promise<void>;
-  /** Replaces some of a limiter's settings: for one key or for all, and for `ttlMs` or until it is cleared. */
-  override(settings: Record<string, unknown>, options?: {
-    key?: string | undefined;
-    ttlMs?: number | undefined;
-  }): Promise<void>;
-  /** With no key, it clears only the override for all keys. */
-  clearOverride(key?: string): Promise<void>;
 }
 
 export {
@@ -1425,6 +1435,7 @@ export {
   type LinearBackoffOptions,
   MemoryCacheProvider,
   type MemoryCacheProviderOptions,
+  type MemoryScope,
   MemoryStateStore,
   type ObservedEvent,
   type Override,

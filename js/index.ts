@@ -127,15 +127,13 @@ export {
 export {
   HostScope,
   type HostScopeOptions,
+  type MemoryScope,
   ProcessScope,
   type ProcessScopeOptions,
   type ScopeEntry,
 } from './scope-classes/memory-scopes.js';
-export {
-  RedisScope,
-  type ScopeRecoveredEventArgs,
-  type ScopeUnavailableEventArgs,
-} from './scope-classes/redis-scope.js';
+export { RedisScope } from './scope-classes/redis-scope.js';
+export type { ScopeRecoveredEventArgs, ScopeUnavailableEventArgs } from './scopes/outages.js';
 export type { RedisScopeOptions, RedisSentinelScopeOptions } from './scopes/redis/options.js';
 export type { Scope } from './scopes/scope.js';
 export type { Control, Override, StatusEntry } from './scopes/status.js';

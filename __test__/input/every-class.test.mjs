@@ -4,6 +4,7 @@ import * as helpers from 'polly-native/async';
 import * as config from 'polly-native/config';
 import * as http from 'polly-native/http';
 import * as telemetry from 'polly-native/telemetry';
+import * as testing from 'polly-native/testing';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { scratchDirectory } from '../support/tarball.mjs';
 
@@ -63,6 +64,7 @@ const WITH_OPTIONS = {
     { timeoutMs: 900 },
   ],
   'config PolicyRegistry': [{ config: { api: {} } }, '', 'scopes scope', { config: { api: { retry: false } } }],
+  'testing TestScope': [{ remote: true }, 'localShare', 'localshare localShare', { remote: false }],
   'async ExponentialStrategy': [{}, 'baseMs maxMs', 'maxDelay maxMs'],
   'async FixedStrategy': [{}, 'delayMs', 'delay delayMs'],
   'async DynamicStrategy': [{}, 'maxMs', 'max maxMs'],
@@ -111,11 +113,17 @@ const METHOD_ARGUMENTS = {
 };
 
 const CLASSES = new Map(
-  Object.entries({ '': polly, 'async ': helpers, 'config ': config, 'http ': http, 'telemetry ': telemetry }).flatMap(
-    ([prefix, exported]) =>
-      Object.entries(exported)
-        .filter(([, value]) => /^class\b/.test(value) && !(value.prototype instanceof Error))
-        .map(([name, value]) => [prefix + name, value]),
+  Object.entries({
+    '': polly,
+    'async ': helpers,
+    'config ': config,
+    'http ': http,
+    'telemetry ': telemetry,
+    'testing ': testing,
+  }).flatMap(([prefix, exported]) =>
+    Object.entries(exported)
+      .filter(([, value]) => /^class\b/.test(value) && !(value.prototype instanceof Error))
+      .map(([name, value]) => [prefix + name, value]),
   ),
 );
 

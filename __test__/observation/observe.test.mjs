@@ -2,6 +2,7 @@ import Fastify from 'fastify';
 import { Hono } from 'hono';
 import pino from 'pino';
 import * as polly from 'polly-native';
+import { PolicyRegistry } from 'polly-native/config';
 import { createFastifyHook, createFetch, createHonoMiddleware, createMiddleware } from 'polly-native/http';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { offer } from '../policies/bulkhead/dependency.mjs';
@@ -157,6 +158,15 @@ describe('on a fake clock', () => {
       { event: 'rejected', source: 'RateLimiterPolicy', limiterName: 'llm', limitName: 'tokens' },
       { event: 'call_failure' },
     ]);
+  });
+
+  test("a registry's pipeline is heard once through a reload, with its new parts", async () => {
+    const registry = new PolicyRegistry({ config: { api: { retry: false } } });
+    const events = eventsOf(registry.get('api'));
+    registry.update({ api: { retry: { maxAttempts: 1 } } });
+    await finish(registry.get('api').execute(fail));
+    expect([named(events, 'retry').length, named(events, 'call_failure').length]).toEqual([1, 1]);
+    expect(named(events, 'failure').filter(({ kind }) => kind === 'CircuitBreakerPolicy')).toHaveLength(2);
   });
 
   test('an adaptive limit shows as it changes', async () => {

@@ -1,6 +1,7 @@
 import { SpanStatusCode } from '@opentelemetry/api';
 import { Hono } from 'hono';
 import * as polly from 'polly-native';
+import { PolicyRegistry } from 'polly-native/config';
 import { createFetch, createHonoMiddleware, createMiddleware } from 'polly-native/http';
 import { instrument } from 'polly-native/telemetry';
 import { expect, test, vi } from 'vitest';
@@ -88,6 +89,14 @@ test.for([
   ['protect', both, (policy, fn) => polly.protect(policy, fn)()],
   ['a proxy', both, (policy, fn) => new Proxy(policy, {}).execute(fn)],
   ['standardPipeline', polly.standardPipeline, (policy, fn) => policy.execute(fn)],
+  ['a registry', () => new PolicyRegistry({ config: { api: {} } }).get('api'), (policy, fn) => policy.execute(fn)],
+  [
+    'a stream',
+    both,
+    async (policy, fn) => {
+      for await (const item of polly.stream(policy, async () => [await fn()])) return item;
+    },
+  ],
   ["a user's policy", own, (policy, fn) => policy.execute(fn)],
   ["a user's policy in a pipeline", own, (policy, fn) => pipeline(retrying(), policy).execute(fn)],
 ])('a call has one span with %s, and none after the undo', async ([, create, run]) => {

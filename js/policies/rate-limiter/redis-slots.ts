@@ -11,6 +11,8 @@ const LOST =
   'Another caller may have them now.';
 const CLOSED = 'The lease has lost its slots, since its scope was closed.';
 
+type News = Pick<RedisLink, 'listeners' | 'isClosed'>;
+
 /** What only the store that granted a lease can do for it. */
 export interface GrantedSlots {
   isLost(): boolean;
@@ -19,7 +21,7 @@ export interface GrantedSlots {
 
 /** Passes Redis's news to one limiter's waiters and leases. It listens only while it has either. */
 export class RedisSlots implements LinkListener {
-  readonly #link: RedisLink;
+  readonly #link: News;
   readonly #leases = new Map<HeldLease, GrantedSlots>();
   #waiters: Pick<Waiters, 'wake' | 'wakeAll'> | undefined;
   /** The keys that were asked for since `#topicsSince`, and those of the period before, by topic. */
@@ -27,7 +29,7 @@ export class RedisSlots implements LinkListener {
   #olderKeys = new Map<number, Key>();
   #topicsSince = 0;
 
-  constructor(link: RedisLink) {
+  constructor(link: News) {
     this.#link = link;
   }
 

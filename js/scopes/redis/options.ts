@@ -1,6 +1,7 @@
 import type { OptionNames } from '../../common/misspellings.js';
-import { AT_LEAST_ZERO, isUnset, type Rule, readChoice, readNumber, requireObject } from '../../common/validation.js';
+import { AT_LEAST_ZERO, isUnset, type Rule, readNumber, requireObject } from '../../common/validation.js';
 import type { RedisSettings } from '../../engine/scopes.js';
+import { readOutageOptions } from '../outages.js';
 import type { RedisCredentials } from './credentials.js';
 import { warnIgnored, warnOfOtherMembers } from './ignored.js';
 import { readLogin, readText } from './text.js';
@@ -73,7 +74,6 @@ const SENTINEL_PORT = 26379;
 
 const TIMEOUT: Rule = { text: 'a number from 1 to 2147483647', allows: (ms) => ms >= 1 && ms < 2 ** 31 };
 const HEARTBEAT: Rule = { text: `0, or ${TIMEOUT.text}`, allows: (ms) => ms === 0 || TIMEOUT.allows(ms) };
-const LOCAL_SHARE: Rule = { text: 'a number above 0 and at most 1', allows: (share) => share > 0 && share <= 1 };
 
 type Servers = Pick<RedisSettings, 'servers' | 'sentinel'>;
 
@@ -118,7 +118,6 @@ export function readRedisOptions(options: AnyOptions): RedisSettings {
     timeoutMs: readNumber('timeoutMs', given.timeoutMs, TIMEOUT, 500),
     heartbeatMs: readNumber('heartbeatMs', given.heartbeatMs, HEARTBEAT, 1000),
     maxStalenessMs: readNumber('maxStalenessMs', given.maxStalenessMs, AT_LEAST_ZERO, 100),
-    whenUnavailable: readChoice('whenUnavailable', given.whenUnavailable, ['local', 'reject', 'allow'], 'local'),
-    localShare: readNumber('localShare', given.localShare, LOCAL_SHARE, 1),
+    ...readOutageOptions(given),
   };
 }

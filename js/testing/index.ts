@@ -1,0 +1,1 @@
+export { TestScope, type TestScopeOptions } from './test-scope.js';
