@@ -1,8 +1,8 @@
 // Damages host files, and then uses them. It notes each damage before the use, and prints its findings.
 import { appendFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { stateFiles } from '../support/state-files.mjs';
 import { join } from 'node:path';
 import { CircuitBreakerPolicy, HostScope, ScopeError } from 'polly-native';
+import { stateFiles } from '../support/state-files.mjs';
 import { ALGORITHMS } from '../support/suites/algorithms.mjs';
 import { seeded } from './random.mjs';
 

@@ -1,6 +1,5 @@
 // Each limit that the docs state is reached, and then refused with its cause.
 import { readdirSync, renameSync, symlinkSync } from 'node:fs';
-import { stateFiles } from '../support/state-files.mjs';
 import { join } from 'node:path';
 import {
   CircuitBreakerPolicy,
@@ -15,6 +14,7 @@ import {
 } from 'polly-native';
 import { expect, test } from 'vitest';
 import { newScope } from '../scopes/peers.mjs';
+import { stateFiles } from '../support/state-files.mjs';
 
 const ONE = { limit: 1, windowMs: 3_600_000 };
 

@@ -1,10 +1,10 @@
 // Pins the part of format 1 that the JS layer and the catalog decide; `src/state/host/tests/format.rs` pins the rest.
 // Users' files outlive a release, so `format-1.txt` is never regenerated: a change that fails here needs a new format.
 import { readFileSync } from 'node:fs';
-import { stateFiles } from '../support/state-files.mjs';
 import { join } from 'node:path';
 import { CircuitBreakerPolicy, ConstantBackoff, HostScope } from 'polly-native';
 import { expect, test } from 'vitest';
+import { stateFiles } from '../support/state-files.mjs';
 import { ALGORITHMS } from '../support/suites/algorithms.mjs';
 import { TEST_CLOCK } from '../support/suites/world.mjs';
 import { newDirectory } from './peers.mjs';

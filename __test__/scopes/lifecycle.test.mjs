@@ -1,5 +1,4 @@
 import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { stateFiles } from '../support/state-files.mjs';
 import { join, relative } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -14,6 +13,7 @@ import {
   ScopeError,
 } from 'polly-native';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { stateFiles } from '../support/state-files.mjs';
 import { TEST_CLOCK } from '../support/suites/world.mjs';
 import { newDirectory, newScope, PROCESSES } from './peers.mjs';
 

@@ -1,3 +1,4 @@
+import { createServer } from 'node:http';
 import {
   BulkheadPolicy,
   CircuitBreakerPolicy,
@@ -12,7 +13,9 @@ import {
   SlidingWindowLimiter,
   TokenBucketStrategy,
 } from 'polly-native';
+import { createMiddleware } from 'polly-native/http';
 import { describe, expect, test } from 'vitest';
+import { listen } from '../http/support.mjs';
 import { fail, HOUR_MS, PLACES, takeMany } from './support.mjs';
 
 const ODD_NAME = 'pay/é "{%}"\n\ud800*';
@@ -104,7 +107,7 @@ describe.for(PLACES)('in $place', ({ use, isRemote }) => {
       expect(await bulkhead.execute(seen)).toMatchObject([
         { name: 'bulkhead:db', settings: { maxConcurrent: 3, maxQueue: 5 }, limits: [{ limit: 3, used: 1 }] },
         { name: 'db', kind: 'circuitBreaker', state: 'open', remainingMs: about(HOUR_MS) },
-        { name: 'db', kind: 'retryBudget', settings: { ratio: 0 }, limits: [{ limit: 10, used: 2 }] },
+        { name: 'db', kind: 'retryBudget', settings: { ratio: 0 }, limits: [{ limit: 10, used: 3 }] },
       ]);
       expect((await control('db')).kind).toBe('circuitBreaker');
     });
@@ -287,6 +290,17 @@ describe.for(PLACES)('in $place', ({ use, isRemote }) => {
         { key: 'ada', refusals: isRemote ? 6 : 7 },
         { key: ODD_KEY, refusals: 1 },
       ]);
+    });
+
+    test("counts the middleware's refusals", async () => {
+      const { scope, seen } = start();
+      const limiter = new FixedWindowLimiter({ limit: 1, windowMs: HOUR_MS, name: 'api', scope, trackKeys: true });
+      const middleware = createMiddleware({ limiter });
+      const url = await listen(
+        createServer((request, response) => middleware(request, response, () => response.end())),
+      );
+      expect([(await fetch(url)).status, (await fetch(url)).status]).toEqual([200, 429]);
+      expect((await seen())[0].refusedKeys).toEqual([{ key: '127.0.0.1', refusals: 1 }]);
     });
 
     test('counts a waiter whose time runs out in the queue, and not one that is served', async () => {

@@ -7,7 +7,6 @@ import { Execution } from '../execution/execution.js';
 import { BULKHEAD_PREFIX } from '../policies/bulkhead/shared-slots.js';
 import { readRules } from '../policies/circuit-breaker/rules.js';
 import { CIRCUIT_STATE_KIND } from '../policies/circuit-breaker/state-kind.js';
-import type { OverrideStore } from '../policies/rate-limiter/override-store.js';
 import { Overrides } from '../policies/rate-limiter/overrides.js';
 import { LIMITER_STATE_KIND } from '../policies/rate-limiter/state-kind.js';
 import type { ScopeAccess, ScopeReader } from '../scopes/reader.js';
@@ -171,8 +170,6 @@ export class NameControl implements Control {
   }
 
   #useOverrides(reader: ScopeReader, subject: Subject, work: (overrides: Overrides) => Promise<void>): Promise<void> {
-    return this.#useLimiter(reader, subject, (store, limiter) =>
-      work(new Overrides(store as unknown as OverrideStore, limiter)),
-    );
+    return this.#useLimiter(reader, subject, (store, limiter) => work(new Overrides(store, limiter)));
   }
 }

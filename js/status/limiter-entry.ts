@@ -94,7 +94,7 @@ export async function limiterEntry(
   if (limiter === undefined) return known;
   if (reading.kind !== undefined) {
     return reader.use(LIMITER_STATE_KIND, limiter, (store) =>
-      readStore(store as unknown as ReadStore, limiter, subject, known, listed, onlyKey),
+      readStore(store, limiter, subject, known, listed, onlyKey),
     );
   }
   // No sharer has used the limiter yet, and opening it would create its state.

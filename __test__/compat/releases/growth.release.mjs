@@ -1,8 +1,8 @@
 // A host table that has outgrown its first table, which is the only part that release 0.1 sees.
 import { randomUUID } from 'node:crypto';
-import { stateFiles } from '../../support/state-files.mjs';
 import { describe, expect, test } from 'vitest';
 import { newDirectory } from '../../scopes/peers.mjs';
+import { stateFiles } from '../../support/state-files.mjs';
 import { current, releases } from './builds.mjs';
 import { startSharer } from './sharers.mjs';
 

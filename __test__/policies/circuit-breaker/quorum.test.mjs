@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { stateFiles } from '../../support/state-files.mjs';
 import { join } from 'node:path';
 import * as polly from 'polly-native';
 import { createFetch } from 'polly-native/http';
@@ -8,6 +7,7 @@ import { inEveryScope } from '../../scopes/fleet.mjs';
 import { all, newScope } from '../../scopes/peers.mjs';
 import { fail, T0 } from '../../support/calls.mjs';
 import * as redis from '../../support/redis-scopes.mjs';
+import { stateFiles } from '../../support/state-files.mjs';
 
 const { CircuitBreakerPolicy, HostScope, ProcessScope } = polly;
 const { HOUR_MS, TEST_CLOCK, openScope, strictOptions } = redis;

@@ -1,6 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { stateFiles } from '../../support/state-files.mjs';
-import { stateFiles } from '../../support/state-files.mjs';
 import { join } from 'node:path';
 import * as polly from 'polly-native';
 import { describe, expect, test, vi } from 'vitest';
@@ -10,6 +8,7 @@ import { captureWarnings } from '../../scopes/redis/support.mjs';
 import { boom, fail } from '../../support/calls.mjs';
 import { until } from '../../support/redis.mjs';
 import * as redis from '../../support/redis-scopes.mjs';
+import { stateFiles, stateFiles } from '../../support/state-files.mjs';
 
 const { HostScope, ProcessScope, RetryBudget, RetryPolicy } = polly;
 const { HOUR_MS, TEST_CLOCK, openScope, settlesAtOnce, strictOptions } = redis;
