@@ -8,7 +8,7 @@ import { captureWarnings } from '../../scopes/redis/support.mjs';
 import { boom, fail } from '../../support/calls.mjs';
 import { until } from '../../support/redis.mjs';
 import * as redis from '../../support/redis-scopes.mjs';
-import { stateFiles, stateFiles } from '../../support/state-files.mjs';
+import { stateFiles } from '../../support/state-files.mjs';
 
 const { HostScope, ProcessScope, RetryBudget, RetryPolicy } = polly;
 const { HOUR_MS, TEST_CLOCK, openScope, settlesAtOnce, strictOptions } = redis;
