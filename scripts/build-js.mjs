@@ -59,6 +59,7 @@ async function bundle({ output, ...options }) {
 /** One CommonJS build with a thin ES module over each entry point, so that `import` and `require` share state. */
 async function filesForNode() {
   const chunks = await bundle({
+    input: { ...entries, cli: join(root, 'js', 'cli', 'main.ts') },
     platform: 'node',
     external: ['@opentelemetry/api', /^\.\/wasm\//],
     output: {
@@ -76,7 +77,10 @@ async function filesForNode() {
   });
   return chunks.flatMap(({ fileName, code, isEntry, name, exports }) => {
     const names = exports?.map((exported) => `  ${exported},\n`).join('');
-    return [[fileName, code], ...(isEntry ? [[`${name}.mjs`, `export {\n${names}} from './${fileName}';\n`]] : [])];
+    return [
+      [fileName, code],
+      ...(isEntry && name in entries ? [[`${name}.mjs`, `export {\n${names}} from './${fileName}';\n`]] : []),
+    ];
   });
 }
 
