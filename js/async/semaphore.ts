@@ -39,7 +39,7 @@ export class Semaphore {
       if (cancellation.aborted) throw cancellation.reason;
       const ticket = queue.enter(true);
       if (ticket === ADMITTED) return Promise.resolve();
-      const granted = queue.wait(ticket, cancellation, NO_LIMIT);
+      const granted = queue.wait(ticket, cancellation);
       // Only an abort can end a wait that has no time limit and no rank.
       if (!cancellation.canAbort) return granted as Promise<void>;
       return granted.then((refusal) => {

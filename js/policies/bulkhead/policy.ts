@@ -13,6 +13,7 @@ import { holdSlots, waitForSlots } from '../../execution/slot-claims.js';
 import { readScope } from '../../scopes/scope.js';
 import { BULKHEAD_OPTIONS, type BulkheadPolicyOptions, type BulkheadSettings, readSettings } from './options.js';
 import { ADMITTED, BulkheadQueue, REFUSED } from './queue.js';
+import { QueuedCall } from './queued-call.js';
 import { kindOf, kindOfStatus, latencyOf, SampleBudget, Thrown } from './sampling.js';
 import { SharedSlots } from './shared-slots.js';
 import { Shedder } from './shedder.js';
@@ -155,16 +156,19 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
   }
 
   #wait(ticket: number, next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    const cancellation = call.canAbort ? call.cancellation : undefined;
-    return this.#queue.wait(ticket, cancellation, this.#queueTimeout, startedAt).then((refusal) => {
-      if (refusal === undefined && !call.isAborted) return this.#hold(next, call, startedAt, true);
-      this[CALLS].decrement();
-      if (refusal === 'dropped') return this.#refuse(call);
-      if (refusal === 'expired') return this.#expire();
-      if (refusal === undefined) this.#queue.release();
-      throw call.cancellation.reason;
-    });
+    return new Promise<QueuedCall>((resolve) =>
+      this.#queue.add(new QueuedCall(ticket, next, call, startedAt, resolve), this.#queueTimeout, startedAt),
+    ).then(this.#afterWait);
   }
+
+  readonly #afterWait = ({ refusal, next, call, startedAt }: QueuedCall): Promise<unknown> => {
+    if (refusal === undefined && !call.isAborted) return this.#hold(next, call, startedAt, true);
+    this[CALLS].decrement();
+    if (refusal === 'dropped') return this.#refuse(call);
+    if (refusal === 'expired') return this.#expire();
+    if (refusal === undefined) this.#queue.release();
+    throw call.cancellation.reason;
+  };
 
   /** Runs a call that has a slot, and then frees it. */
   #hold(next: Next, call: Execution, startedAt: number, wasQueued: boolean): Promise<unknown> {

@@ -14,17 +14,19 @@ const WAITERS_PER_TIMER = 32;
 /** How a wait ends without a slot. A `'dropped'` waiter lost its place in a full queue to a call that ranks higher. */
 export type WaitRefusal = 'expired' | 'dropped' | 'aborted';
 
-interface Waiter {
+export interface Waiter {
   readonly ticket: number;
-  readonly resolve: (refusal: WaitRefusal | undefined) => void;
   readonly cancellation: Cancellation | undefined;
+  /** Only the queue uses this field and the next. */
   onAbort: (() => void) | undefined;
   expiry: Expiry | undefined;
+  /** Called once. Without a refusal, the waiter now holds a slot. It must run no user's code. */
+  end(refusal: WaitRefusal | undefined): void;
 }
 
 /** The timer of waiters whose time ends in the same millisecond. */
 interface Expiry {
-  readonly at: number | undefined;
+  readonly at: number;
   readonly timer: Timer;
   readonly waiters: Waiter[];
   waiting: number;
@@ -37,7 +39,7 @@ function turnCost(cost: Cost | undefined): number {
   return largest > 0 ? largest : 1;
 }
 
-/** The bulkhead's core, with a promise for each of its waiters. */
+/** The bulkhead's core, and its waiters. */
 export class BulkheadQueue {
   readonly #core: BulkheadCore;
   /** Indexed by ticket. */
@@ -57,7 +59,7 @@ export class BulkheadQueue {
     return this.#core.queued();
   }
 
-  /** `ADMITTED`, `REFUSED`, or a ticket that must be passed to `wait` at once. */
+  /** `ADMITTED`, `REFUSED`, or a ticket that must be passed to `add` or `wait` at once. */
   enter(mayWait: boolean): number {
     const { isRefused, ticket } = this.#core.enter(mayWait);
     return isRefused ? REFUSED : (ticket ?? ADMITTED);
@@ -67,7 +69,7 @@ export class BulkheadQueue {
   enterAs({ priority, tenant, cost }: Execution, mayWait: boolean): number {
     if (!priority && tenant === undefined && cost === undefined) return this.enter(mayWait);
     const { isRefused, ticket, dropped } = this.#core.enterRanked(mayWait, priority ?? 0, turnCost(cost), tenant);
-    if (dropped !== undefined) this.#remove(dropped).resolve('dropped');
+    if (dropped !== undefined) this.#remove(dropped).end('dropped');
     return isRefused ? REFUSED : (ticket ?? ADMITTED);
   }
 
@@ -79,32 +81,25 @@ export class BulkheadQueue {
     return limit;
   }
 
-  /**
-   * Resolves with `undefined` once a slot is held, or with a refusal. The cancellation must not have aborted yet.
-   * Passing `now` lets waiters with the same deadline share a timer.
-   */
-  wait(
-    ticket: number,
-    cancellation: Cancellation | undefined,
-    timeoutMs: number,
-    now?: number,
-  ): Promise<WaitRefusal | undefined> {
-    return new Promise((resolve) => {
-      const waiter: Waiter = { ticket, resolve, cancellation, onAbort: undefined, expiry: undefined };
-      this.#waiters[ticket] = waiter;
-      this.#waiting++;
-      if (timeoutMs !== Number.POSITIVE_INFINITY)
-        this.#expireAfter(waiter, timeoutMs, now === undefined ? undefined : now + timeoutMs);
-      if (!cancellation?.canAbort) return;
-      waiter.onAbort = () => this.#cancel(waiter) && resolve('aborted');
-      cancellation.addListener(waiter.onAbort);
-    });
+  /** The waiter must not have aborted yet. Waiters whose `now` and `timeoutMs` are the same may share a timer. */
+  add(waiter: Waiter, timeoutMs: number, now: number): void {
+    this.#waiters[waiter.ticket] = waiter;
+    this.#waiting++;
+    if (timeoutMs !== Number.POSITIVE_INFINITY) this.#expireAfter(waiter, timeoutMs, now + timeoutMs);
+    if (waiter.cancellation?.canAbort) this.#endAtAbort(waiter, waiter.cancellation);
+  }
+
+  /** Waits with no time limit. Resolves with `undefined` once a slot is held. */
+  wait(ticket: number, cancellation: Cancellation): Promise<WaitRefusal | undefined> {
+    return new Promise((end) =>
+      this.add({ ticket, cancellation, end, onAbort: undefined, expiry: undefined }, Number.POSITIVE_INFINITY, 0),
+    );
   }
 
   /** Passes a slot to the first waiter, or frees it. False if none was held. */
   release(): boolean {
     const { isRefused, ticket } = this.#core.release();
-    if (ticket !== undefined) this.#remove(ticket).resolve(undefined);
+    if (ticket !== undefined) this.#remove(ticket).end(undefined);
     return !isRefused;
   }
 
@@ -117,28 +112,32 @@ export class BulkheadQueue {
 
   #admitFrom(first: number): void {
     for (let ticket: number | undefined = first; ticket !== undefined; ticket = this.#core.admitWaiter()) {
-      this.#remove(ticket).resolve(undefined);
+      this.#remove(ticket).end(undefined);
     }
   }
 
-  #expireAfter(waiter: Waiter, timeoutMs: number, at: number | undefined): void {
+  #endAtAbort(waiter: Waiter, cancellation: Cancellation): void {
+    waiter.onAbort = () => this.#cancel(waiter) && waiter.end('aborted');
+    cancellation.addListener(waiter.onAbort);
+  }
+
+  #expireAfter(waiter: Waiter, timeoutMs: number, at: number): void {
     let expiry = this.#newestExpiry;
-    if (
-      at === undefined ||
-      expiry?.at !== at ||
-      this.#waiting <= WAITERS_PER_TIMER ||
-      expiry.waiters.length >= WAITERS_PER_TIMER
-    ) {
-      const waiters: Waiter[] = [];
-      const timer = startTimer(() => {
-        for (const late of waiters) if (this.#cancel(late)) late.resolve('expired');
-      }, timeoutMs);
-      expiry = { at, timer, waiters, waiting: 0 };
+    if (expiry?.at !== at || this.#waiting <= WAITERS_PER_TIMER || expiry.waiters.length >= WAITERS_PER_TIMER) {
+      expiry = this.#startExpiry(timeoutMs, at);
       this.#newestExpiry = expiry;
     }
     expiry.waiters.push(waiter);
     expiry.waiting++;
     waiter.expiry = expiry;
+  }
+
+  #startExpiry(timeoutMs: number, at: number): Expiry {
+    const waiters: Waiter[] = [];
+    const timer = startTimer(() => {
+      for (const late of waiters) if (this.#cancel(late)) late.end('expired');
+    }, timeoutMs);
+    return { at, timer, waiters, waiting: 0 };
   }
 
   /** False if the waiter has left already. */
@@ -151,14 +150,14 @@ export class BulkheadQueue {
 
   #remove(ticket: number): Waiter {
     const waiter = this.#waiters[ticket] as Waiter;
-    const { expiry, onAbort, cancellation } = waiter;
+    const { expiry, onAbort } = waiter;
     this.#waiters[ticket] = undefined;
     if (--this.#waiting === 0) this.#waiters = [];
     if (expiry !== undefined && --expiry.waiting === 0) {
       stopTimer(expiry.timer);
       if (expiry === this.#newestExpiry) this.#newestExpiry = undefined;
     }
-    if (onAbort !== undefined) cancellation?.removeListener(onAbort);
+    if (onAbort !== undefined) waiter.cancellation?.removeListener(onAbort);
     return waiter;
   }
 }
