@@ -10,7 +10,7 @@ import type { Execution, Next } from '../../execution/execution.js';
 import { ExponentialBackoff } from './backoff.js';
 import { readBudget } from './budget.js';
 import { RETRY_OPTIONS, type RetryEventArgs, type RetryPolicyOptions } from './options.js';
-import { type Attempt, giveUp, judgeResult, RetriedCall, type RetryRules } from './retried-call.js';
+import { type Attempt, giveUp, judgeResult, RetriedCall, type RetryRules, type Settle } from './retried-call.js';
 
 export type { FailedAttempt, ResultPredicate, RetryEventArgs, RetryPolicyOptions, RetryPredicate } from './options.js';
 
@@ -84,9 +84,10 @@ export class RetryPolicy<TResult = unknown> extends BasePolicy<TResult> {
     );
   }
 
-  #retry(first: Awaitable<Attempt<TResult>>, next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    return new Promise((resolve, reject) =>
-      new RetriedCall(this.#rules, next, call, startedAt, resolve, reject).continueFrom(first),
-    );
+  /** Returns a thenable, through which the retries settle the call's own promise and so need no second one. */
+  #retry(first: Awaitable<Attempt<TResult>>, next: Next, call: Execution, startedAt: number): unknown {
+    const then = (resolve: Settle, reject: Settle): void =>
+      new RetriedCall(this.#rules, next, call, startedAt, resolve, reject).continueFrom(first);
+    return { then };
   }
 }

@@ -29,6 +29,8 @@ export interface Attempt<TResult> extends FailedAttempt<TResult> {
   readonly isAccepted?: true;
 }
 
+export type Settle = (outcome: unknown) => void;
+
 /** The delay before the next attempt, or why there is none. */
 type NextDelay = number | 'last' | 'pastMaxDuration';
 
@@ -70,8 +72,8 @@ export class RetriedCall<TResult> {
   readonly #call: Execution;
   readonly #startedAt: number;
   readonly #jitterState: JitterState = {};
-  readonly #resolve: (result: unknown) => void;
-  readonly #reject: (error: unknown) => void;
+  readonly #resolve: Settle;
+  readonly #reject: Settle;
   #attemptNumber = 1;
   #lastError: Error | undefined;
 
@@ -80,8 +82,8 @@ export class RetriedCall<TResult> {
     next: Next,
     call: Execution,
     startedAt: number,
-    resolve: (result: unknown) => void,
-    reject: (error: unknown) => void,
+    resolve: Settle,
+    reject: Settle,
   ) {
     this.#rules = rules;
     this.#next = next;
@@ -142,21 +144,20 @@ export class RetriedCall<TResult> {
   readonly #attempt = (): void => {
     const call = this.#call;
     try {
-      if (call.cancellation.aborted) throw call.cancellation.reason;
-      if (this.#rules.core.mayStart(Date.now() - this.#startedAt)) {
-        const inner = call.within(call.cancellation, ++this.#attemptNumber);
-        this.#next(inner, this.#startedAt, true).then(this.#returned, this.#threw);
-      } else this.#giveUp();
+      if (call.isAborted) throw call.cancellation.reason;
+      if (!this.#rules.core.mayStart(Date.now() - this.#startedAt)) {
+        this.#giveUp();
+        return;
+      }
+      const attemptNumber = ++this.#attemptNumber;
+      this.#next(call.within(call.cancellation, attemptNumber), this.#startedAt, true).then(
+        (result) => this.continueFrom(judgeResult(this.#rules, result as TResult, attemptNumber, call)),
+        (thrown) => this.continueFrom({ error: toError(thrown), attemptNumber }),
+      );
     } catch (thrown) {
       this.#fail(thrown);
     }
   };
-
-  readonly #returned = (result: unknown): void =>
-    this.continueFrom(judgeResult(this.#rules, result as TResult, this.#attemptNumber, this.#call));
-
-  readonly #threw = (thrown: unknown): void =>
-    this.continueFrom({ error: toError(thrown), attemptNumber: this.#attemptNumber });
 
   /** Throws the reason of an abort. The answer is a promise only if a callback's or the budget's was. */
   #nextDelay(attempt: Attempt<TResult>): Awaitable<NextDelay> {
