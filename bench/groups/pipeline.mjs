@@ -3,6 +3,14 @@ import { oursAndCockatiel, returnsAtOnce, yields } from '../support/policies.mjs
 
 const readsSignal = async ({ signal }) => signal.aborted;
 const readsSignalAndYields = ({ signal }) => signal.aborted || yields();
+const onAbort = () => {};
+
+/** As a client does for each request. Only a listener makes our signal subscribe to the caller's. */
+async function listensToSignal({ signal }) {
+  signal.addEventListener('abort', onAbort);
+  await undefined;
+  signal.removeEventListener('abort', onAbort);
+}
 
 const withPipeline = (setUp) =>
   oursAndCockatiel(({ compose, retry, breaker, timeout }) => setUp(compose(retry(), breaker(), timeout())));
@@ -16,6 +24,14 @@ export default [
     work: 'Retry, breaker, timeout; a signal for each call, read by the operation',
     contenders: withPipeline((policy) => sequential(() => policy.execute(readsSignal, new AbortController().signal))),
     targets: { cockatiel: 1.5 },
+    schedule,
+  },
+  {
+    name: 'listened-signal',
+    work: 'Retry, breaker, timeout; a signal for each call, listened to by the operation',
+    contenders: withPipeline((policy) =>
+      sequential(() => policy.execute(listensToSignal, new AbortController().signal)),
+    ),
     schedule,
   },
   {
