@@ -85,6 +85,16 @@ test('a breaker waits until an outcome has been judged', async () => {
   expect(drained).toEqual({ value: true, at: 20 });
 });
 
+test('a call ends at its timeout, and is counted once', async () => {
+  const policy = new polly.TimeoutPolicy({ timeoutGenerator: () => after(5, 10) });
+  track(policy.execute(() => after(20)));
+  await tick(12);
+  track(policy.execute(never));
+  const drained = track(drain(policy));
+  await tick(20);
+  expect(drained).toEqual({ value: true, at: 27 });
+});
+
 test('an operation that starts the drain is waited for', async () => {
   const policy = passing('TimeoutPolicy');
   let drained;

@@ -93,7 +93,7 @@ export class Cancellation {
 
   removeListener(listener: AbortListener): void {
     this.#removeInside(listener);
-    if (this.#source !== undefined) SignalWatch.of(this.#source).remove(listener);
+    if (this.#source !== undefined) SignalWatch.remove(this.#source, listener);
   }
 
   #addInside(listener: AbortListener): void {

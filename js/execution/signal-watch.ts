@@ -1,5 +1,6 @@
 export type AbortListener = () => void;
 
+/** A watch leaves with its last listener: an entry would make the collector keep a per-call signal until a full pass. */
 const watches = new WeakMap<AbortSignal, SignalWatch>();
 
 // The registry's held values must not reference a listener strongly, or that listener would never be collected.
@@ -14,6 +15,7 @@ export class SignalWatch {
   readonly #listeners = new Map<AbortListener | WeakRef<AbortListener>, AbortListener | undefined>();
   #self: WeakRef<SignalWatch> | undefined;
 
+  /** The caller must add a listener at once. */
   static of(signal: AbortSignal): SignalWatch {
     let watch = watches.get(signal);
     if (watch === undefined) {
@@ -21,6 +23,11 @@ export class SignalWatch {
       watches.set(signal, watch);
     }
     return watch;
+  }
+
+  /** Removes a listener, whether or not it is still there. */
+  static remove(signal: AbortSignal, listener: AbortListener): void {
+    watches.get(signal)?.remove(listener);
   }
 
   private constructor(signal: AbortSignal) {
@@ -49,6 +56,7 @@ export class SignalWatch {
   remove(entry: AbortListener | WeakRef<AbortListener>): void {
     // Node keeps a signal of `AbortSignal.any` alive while it has a listener.
     if (this.#listeners.delete(entry) && this.#listeners.size === 0) {
+      watches.delete(this.#signal);
       // A test's stand-in for a signal may have only `addEventListener`, and this can run in a timer.
       this.#signal.removeEventListener?.('abort', this.#onAbort);
     }

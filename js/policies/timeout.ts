@@ -4,7 +4,7 @@ import { TimeoutError } from '../common/errors.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../common/events.js';
 import type { OptionNames } from '../common/misspellings.js';
 import { recordOptions } from '../common/settings.js';
-import { DESCRIBE, OUTCOMES, RUN } from '../common/symbols.js';
+import { CALLS, DESCRIBE, OUTCOMES, RUN } from '../common/symbols.js';
 import {
   AT_LEAST_ZERO,
   isUnset,
@@ -65,7 +65,7 @@ export class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
       | (Partial<TimeoutPolicyOptions> & { timeoutGenerator: (context: ExecutionContext) => Awaitable<number> }),
   ) {
     const { name, timeoutMs, timeoutGenerator, strategy, budget } = readOptions(options);
-    super(name ?? 'TimeoutPolicy');
+    super(name ?? 'TimeoutPolicy', { countsCalls: true });
     this.#timeoutGenerator = readFunction('timeoutGenerator', timeoutGenerator);
     if (!isUnset(timeoutMs) || !timeoutGenerator) this.#timeoutMs = readNumber('timeoutMs', timeoutMs, AT_LEAST_ZERO);
     const chosen = readChoice('strategy', strategy, ['pessimistic', 'optimistic'], 'pessimistic');
@@ -89,17 +89,19 @@ export class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (call.cancellation.aborted) return Promise.reject(call.cancellation.reason);
     const generated = this.#timeoutGenerator?.(contextOf(call, startedAt));
     if (!isThenable(generated)) return this.#runFor(generated, next, call, startedAt);
-    return untilAborted(generated, call.cancellation).then((ms) => this.#runFor(ms, next, call, Date.now()));
+    const running = untilAborted(generated, call.cancellation).then((ms) => this.#runFor(ms, next, call, Date.now()));
+    return this[CALLS].track(running);
   }
 
   #runFor(generated: number | undefined, next: Next, call: Execution, startedAt: number): Promise<unknown> {
     const timeoutMs = readNumber("timeoutGenerator's result", generated, AT_LEAST_ZERO, this.#timeoutMs);
+    this[CALLS].increment();
     return runWithTimeLimit(this.#limit, timeoutMs, next, call, startedAt);
   }
 
   #createLimit(strategy: TimeoutStrategy, isBudget: boolean): TimeLimit {
     const isOptimistic = strategy === 'optimistic';
-    const outcomes = this[OUTCOMES];
+    const [outcomes, calls] = [this[OUTCOMES], this[CALLS]];
     return {
       name: this.name,
       isOptimistic,
@@ -108,8 +110,12 @@ export class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
         if (!this.#timeouts.isObserved) return;
         this.#timeouts.emit({ timeoutMs, elapsedMs, strategy, abandoned, correlationId: call.correlationId });
       },
-      succeeded: (call, startedAt) => outcomes.succeeded(call, startedAt),
+      succeeded: (call, startedAt) => {
+        calls.decrement();
+        outcomes.succeeded(call, startedAt);
+      },
       failed: (call, startedAt, error) => {
+        calls.decrement();
         if (isOptimistic || error instanceof TimeoutError) outcomes.failed(call, startedAt, toError(error));
       },
     };
