@@ -5,7 +5,7 @@ import * as polly from 'polly-native';
 
 const options = JSON.parse(process.argv[2]);
 const scope = options.scope.url ? new polly.RedisScope(options.scope) : new polly.HostScope(options.scope);
-const slots = { scope, name: options.name, maxQueue: 1 };
+const slots = { scope, name: options.name, maxQueue: 3 };
 const policy = polly.pipeline(
   new polly.RetryPolicy({ shouldRetryError: (error) => !(error instanceof polly.PolicyError) }),
   options.layer === 'bulkhead'
@@ -30,7 +30,7 @@ async function work({ attemptNumber }) {
 const call = () =>
   policy.execute(work).then(
     (result) => outcomes.push(result),
-    ({ code }) => outcomes.push(code),
+    ({ code, name }) => outcomes.push(code ?? name),
   );
 
 for (let count = 0; count < 3; count++) call();

@@ -32,6 +32,9 @@ export interface CallLeases {
   readonly holdUntil: ((end: Promise<void> | undefined) => void) | undefined;
 }
 
+/** A child does not refer to a parent that cannot abort, so one such parent serves every call. */
+const NO_PARENT = Cancellation.of(undefined);
+
 interface Identity {
   /** Made at its first use. */
   correlationId: string | undefined;
@@ -129,6 +132,11 @@ export class Execution {
   /** Like `cancellation.canAbort`, but makes no cancellation. */
   get canAbort(): boolean {
     return this.ownCancellation?.canAbort ?? false;
+  }
+
+  /** Like `cancellation.child()`, but makes no parent. */
+  childCancellation(): Cancellation {
+    return (this.ownCancellation ?? NO_PARENT).child();
   }
 
   get correlationId(): string {

@@ -25,7 +25,7 @@ export function runWithTimeLimit(
   call: Execution,
   startedAt: number,
 ): Promise<unknown> {
-  const cancellation = call.cancellation.child();
+  const cancellation = call.childCancellation();
   const deadline = limit.isBudget ? startedAt + timeoutMs : undefined;
   return new Promise((resolve, reject) => {
     let isSettled = false;

@@ -86,7 +86,7 @@ export class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
 
   /** @internal */
   [RUN](next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    if (call.cancellation.aborted) return Promise.reject(call.cancellation.reason);
+    if (call.isAborted) return Promise.reject(call.cancellation.reason);
     const generated = this.#timeoutGenerator?.(contextOf(call, startedAt));
     if (!isThenable(generated)) return this.#runFor(generated, next, call, startedAt);
     const running = untilAborted(generated, call.cancellation).then((ms) => this.#runFor(ms, next, call, Date.now()));
