@@ -15,8 +15,8 @@ test('the installed package has the command, whose help fits 80 columns', async 
 });
 
 test.for([
-  ['stauts', 'There is no command stauts. Did you mean status?'],
-  ['status --jsno', 'There is no option --jsno. Did you mean --json?'],
+  ['stauts', 'There is no command stauts.\nDid you mean status?'],
+  ['status --jsno', 'There is no option --jsno.\nDid you mean --json?'],
   ['status', 'Say where the state is'],
   ['status --host a --prefix b', '--host and --prefix cannot be given together'],
   ['reset api --host a --key a --key b', '--key is given twice'],

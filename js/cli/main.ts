@@ -33,7 +33,9 @@ async function main(): Promise<void> {
     await run(parseCommandLine(process.argv.slice(2)));
   } catch (error) {
     const isUsage = error instanceof UsageError;
-    console.error(`polly-native: ${errorText(error)}${isUsage ? '\nRun polly-native --help for the usage.' : ''}`);
+    // A line of its own keeps a suggested name whole on a narrow screen.
+    const message = errorText(error).replace(' Did you mean', '\nDid you mean');
+    console.error(`polly-native: ${message}${isUsage ? '\nRun polly-native --help for the usage.' : ''}`);
     process.exitCode = isUsage ? EXIT_USAGE : error instanceof ScopeUnavailableError ? EXIT_UNAVAILABLE : EXIT_FAILED;
   }
 }
