@@ -141,6 +141,7 @@ const LIMITER_OPTIONS = {
   maxQueue: number(AT_LEAST_ZERO, 'Attempts that may wait for a permit in this thread. Default: no limit.'),
   reservedShare: number(SHARE, 'The share of each rate that is kept for priorities above 0. Default 0.'),
   leaseMs: number({ minimum: 100, maximum: 86_400_000 }, "On Redis, when a dead holder's slots return. Default 10000."),
+  trackKeys: flag("Stores the most refused keys as text, for the scope's status. Default false."),
 };
 
 const ONE_LIMIT = tagged(

@@ -51,7 +51,7 @@ function withDefaults(limit: LimitSettings): object {
   return algorithm === 'tokenBucket' ? { refillIntervalMs: 1000, initialTokens: limit.capacity, ...given } : given;
 }
 
-function allSettingsOf({ name, maxQueue, reservedShare, leaseMs, ...config }: LimiterConfig): object {
+function allSettingsOf({ name, maxQueue, reservedShare, leaseMs, trackKeys, ...config }: LimiterConfig): object {
   if (!('limits' in config)) return withDefaults(config);
   const limits = Object.entries(config.limits).map(([limitName, limit]) => [limitName, withDefaults(limit)]);
   return { limits: Object.fromEntries(limits) };

@@ -36,7 +36,7 @@ export type BreakerConfig = DataOptions<CircuitBreakerPolicyOptions> & { breakBa
 export type HedgingConfig = DataOptions<HedgingPolicyOptions> & { budget?: BudgetConfig | undefined };
 
 export type LimiterConfig = (LimitSettings | { limits: Record<string, LimitSettings> }) &
-  Pick<LimiterOptions, 'name' | 'maxQueue' | 'reservedShare' | 'leaseMs'>;
+  Pick<LimiterOptions, 'name' | 'maxQueue' | 'reservedShare' | 'leaseMs' | 'trackKeys'>;
 
 /** `standardPipeline`'s options as JSON. */
 export interface PipelineConfig {

@@ -5,6 +5,8 @@ import type { ScopeAccess } from '../scopes/reader.js';
 
 /** So that the descriptions of many names never hold up a decision for long. */
 const WRITES_AT_ONCE = 32;
+/** Names may be constructed faster than they are described. One beyond these waits for the next check, if it lives. */
+const MAX_WAITING = 5000;
 /** Every description is renewed this often, which is well within the shortest time for which one is kept. */
 const RENEWAL_INTERVAL_MS = 20 * 60_000;
 
@@ -50,7 +52,7 @@ export class DescriptionKeeper {
     if (isKnown && this.#access.isRemote) return;
     Object.assign(kept, { write, isNew: true });
     if (this.#access.isRemote) {
-      this.#due.add(kept);
+      if (this.#due.size < MAX_WAITING) this.#due.add(kept);
       this.#sendDue();
     } else {
       // The write is made before this returns, so a process may exit right after a constructor.

@@ -120,7 +120,7 @@ describe.skipIf(!hasRedis)('a connection', () => {
     ].entries()) {
       const scope = openScope({ ...strictOptions(server), prefix: 'app:', ...options });
       expect(await granted(quota(scope), 5)).toBe(3);
-      expect(await server.admin.info('keyspace')).toContain(`db${database}:keys=2,expires=2`);
+      expect(await server.admin.info('keyspace')).toContain(`db${database}:keys=3,expires=3`);
       expect(everything([scope, quota(scope)])).not.toContain('s3cr');
     }
   });

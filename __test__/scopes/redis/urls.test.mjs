@@ -102,7 +102,7 @@ describe.skipIf(!hasRedis)('a scope', () => {
       `unix://default:${ENCODED}@${socket}?db=3`,
     ].entries()) {
       expect(await granted(quota(openScope(strictOptions({ url }))), 5)).toBe(3);
-      expect(await admin.info('keyspace')).toContain(`db${database}:keys=2`);
+      expect(await admin.info('keyspace')).toContain(`db${database}:keys=3`);
     }
     const refusal = await refusalOf(openScope(strictOptions({ url: `127.0.0.1:${port}?family=6` })));
     expect(refusal.message).toContain('no address of the IP family');
