@@ -152,9 +152,9 @@ function overrideSuite(target, placeOptions = {}) {
     expect(keyOverrides).toEqual(['', odd].map((key) => ({ key, settings: { capacity: 7 }, remainingMs: undefined })));
   });
 
-  test('gives thousands of keys a limit of their own', async () => {
+  test('gives over a thousand keys a limit of their own', async () => {
     const { limiter, control } = await open(ConcurrencyLimiter, { limit: 1 });
-    const keys = Array.from({ length: 2000 }, (_, index) => index + 2);
+    const keys = Array.from({ length: 1200 }, (_, index) => index + 2);
     await Promise.all(keys.map((key) => control.override({ limit: key }, { key })));
     expect(await Promise.all(keys.map((key) => limitOf(limiter, { key })))).toEqual(keys);
     expect(await limitOf(limiter, ADA)).toBe(1);

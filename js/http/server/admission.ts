@@ -160,7 +160,7 @@ export class AdmissionControl<TRequest> {
 
   #conclude(limiter: Limiter, { key }: PermitRequest, decision: RateLimitDecision, visit: Visit<TRequest>): Pending {
     this.#reporter.decided(limiter, key, decision);
-    this.#fieldsOf(limiter)?.append(decision, visit.exchange);
+    this.#fieldsOf(limiter)?.append(decision, key, visit.exchange);
     return decision.allowed ? this.#enter(visit) : this.#refusal(visit.request, 429, decision.retryAfterMs);
   }
 

@@ -48,10 +48,9 @@ function distinctLabel(label: string, earlier: string): string {
 export class RateLimitFields {
   readonly #limiter: Limiter;
   readonly #items: { readonly limit: string | undefined; readonly label: string }[];
-  /** Each item's parameters in `RateLimit-Policy`. */
-  #quotas: string[] = [];
-  #readAt = Number.NaN;
-  #limitWhenRead = Number.NaN;
+  /** For each item, as it is for keys with no override of their own: its decisions' `limit`, and its parameters. */
+  #usual: { readonly limit: number; readonly parameters: string }[] = [];
+  #readAt = Number.NEGATIVE_INFINITY;
 
   constructor(limiter: Limiter) {
     this.#limiter = unproxied(limiter);
@@ -61,8 +60,7 @@ export class RateLimitFields {
     }));
   }
 
-  append(decision: RateLimitDecision, exchange: Exchange): void {
-    const quotas = this.#currentQuotas(decision);
+  append(decision: RateLimitDecision, key: string | undefined, exchange: Exchange): void {
     const earlier = exchange.earlierRateLimit;
     let policy = '';
     let status = '';
@@ -70,20 +68,24 @@ export class RateLimitFields {
     for (const { limit, label } of this.#items) {
       const own = limit === undefined ? decision : ((decision as CombinedDecision).limits[limit] as RateLimitDecision);
       const start = (status && ', ') + (earlier === undefined ? label : distinctLabel(label, earlier + status));
-      policy += start + quotas[index++];
+      policy += start + this.#parametersFor(key, index++, own.limit);
       status += start + statusParametersOf(own);
     }
     exchange.appendField('RateLimit-Policy', policy);
     exchange.appendField('RateLimit', status);
   }
 
-  #currentQuotas({ limit }: RateLimitDecision): string[] {
+  /** A `limit` that is not the usual one shows a key's own override, or a change since the settings were read. */
+  #parametersFor(key: string | undefined, index: number, limit: number): string {
     const now = Date.now();
-    if (limit !== this.#limitWhenRead || Math.abs(now - this.#readAt) >= SETTINGS_TTL_MS) {
-      this.#quotas = this.#limiter[QUOTAS]().map(parametersOf);
+    if (Math.abs(now - this.#readAt) >= SETTINGS_TTL_MS) {
+      this.#usual = this.#limiter[QUOTAS]().map((quota) => ({
+        limit: quota.algorithm === 'tokenBucket' ? quota.burst : quota.limit,
+        parameters: parametersOf(quota),
+      }));
       this.#readAt = now;
-      this.#limitWhenRead = limit;
     }
-    return this.#quotas;
+    const usual = this.#usual[index];
+    return usual?.limit === limit ? usual.parameters : parametersOf(this.#limiter[QUOTAS](key)[index] as Quota);
   }
 }
