@@ -110,6 +110,11 @@ function runBuiltIn(policy: Pick<BasePolicy, typeof RUN>, next: Next, call: Exec
   }
 }
 
+/** A function of its own, since a closure in `enterBuiltIn` would make every call allocate its scope. */
+function refuseForDrain(policy: BasePolicy, call: Execution): Promise<never> {
+  return refuseSoon(() => policy[OUTCOMES].refused(call, policy[CALLS].refusal()));
+}
+
 /** The way of every call into a built-in policy. May throw. */
 function enterBuiltIn(
   policy: BasePolicy,
@@ -119,7 +124,7 @@ function enterBuiltIn(
   timeoutMs?: number,
 ): Promise<unknown> {
   const tracker = policy[CALLS];
-  if (tracker.isDraining) return refuseSoon(() => policy[OUTCOMES].refused(call, tracker.refusal()));
+  if (tracker.isDraining) return refuseForDrain(policy, call);
   call.trackers = tracker.listedBefore(call.trackers);
   const running =
     timeoutMs === undefined ? policy[RUN](next, call, now) : policy[RUN_WITHIN](timeoutMs, next, call, now);

@@ -89,8 +89,12 @@ export class TimeoutPolicy<TResult = unknown> extends BasePolicy<TResult> {
     if (call.isAborted) return Promise.reject(call.cancellation.reason);
     const generated = this.#timeoutGenerator?.(contextOf(call, startedAt));
     if (!isThenable(generated)) return this.#runFor(generated, next, call, startedAt);
-    const running = untilAborted(generated, call.cancellation).then((ms) => this.#runFor(ms, next, call, Date.now()));
-    return this[CALLS].track(running);
+    return this[CALLS].track(this.#runOnceKnown(generated, next, call));
+  }
+
+  /** Apart from `RUN`, where its closure would make every call allocate a scope. */
+  #runOnceKnown(generated: PromiseLike<number | undefined>, next: Next, call: Execution): Promise<unknown> {
+    return untilAborted(generated, call.cancellation).then((ms) => this.#runFor(ms, next, call, Date.now()));
   }
 
   #runFor(generated: number | undefined, next: Next, call: Execution, startedAt: number): Promise<unknown> {

@@ -157,6 +157,10 @@ export class CircuitBreakerPolicy<TResult = unknown> extends BasePolicy<TResult>
     if (this.getState !== builtInGetState) return this[CALLS].track(this.#runByGetState(next, call, startedAt));
     const healthy = hasBuiltInGetState(this.#defaultStore) ? this.#healthyStatus() : undefined;
     if (healthy !== undefined && !call.isAborted) return this.#attempt(healthy.ticket, next, call, startedAt, false);
+    return this.#runIfAdmitted(next, call, startedAt);
+  }
+
+  #runIfAdmitted(next: Next, call: Execution, startedAt: number): Promise<unknown> {
     const answer = this.#admit(call);
     if (!isPromise(answer)) return this.#proceed(answer as CircuitStatus, next, call, startedAt, false);
     return this[CALLS].track(
