@@ -4,10 +4,10 @@
 //! boot id that is in use or was written since the machine started, and otherwise creates one under
 //! `UNKNOWN`. A process that can read the id joins such a table too, so both kinds share one.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 
-use super::directory::{Directory, FileName, digest, found};
+use super::directory::{Directory, FileName, digest};
 use super::header::Header;
 use super::opening::{is_in_use, open};
 use super::os;
@@ -38,9 +38,8 @@ pub fn find_table(directory: &Directory, name: FileName) -> io::Result<Option<(F
         return Ok(Some((file, header)));
     }
     // Every boot has this one name, so another process may have replaced the file already.
-    let path = directory.path_of(unknown);
-    if os::is_same_file(&file, &path).unwrap_or(false) {
-        found(fs::remove_file(path))?;
+    if os::is_same_file(&file, &directory.path_of(unknown)).unwrap_or(false) {
+        directory.delete(unknown)?;
     }
     Ok(None)
 }
@@ -49,7 +48,7 @@ pub fn find_table(directory: &Directory, name: FileName) -> io::Result<Option<(F
 /// least one of them sees both here. Sharers of the deleted table move to the other.
 pub fn keep_one_table(directory: &Directory, name: FileName) -> io::Result<()> {
     if name.boot != UNKNOWN || find_with_boot_id(directory, name)?.is_some() {
-        found(fs::remove_file(directory.path_of(FileName { boot: UNKNOWN, ..name })))?;
+        directory.delete(FileName { boot: UNKNOWN, ..name })?;
     }
     Ok(())
 }

@@ -10,8 +10,8 @@ use super::os;
 const TABLE: &str = "polly";
 const DRAFT: &str = "polly-draft";
 
-/// `<scope>-<item>-<boot>.polly`, or `<scope>-<item>-<random>.polly-draft` while being created.
-/// Each boot has its own name, so processes never race to replace a file after a restart.
+/// `<scope>-<item>-<boot>.polly`, or `<scope>-<item>-<random>.polly-draft` while being created or
+/// deleted. Each boot has its own name, so processes never race to replace a file after a restart.
 #[derive(Clone, Copy, PartialEq)]
 pub struct FileName {
     pub scope: u64,
@@ -78,6 +78,26 @@ impl Directory {
 
     pub fn path_of(&self, name: FileName) -> PathBuf {
         self.path.join(name.text())
+    }
+
+    /// Frees the name at once, whoever has its file open. A missing file is no error.
+    pub fn delete(&self, name: FileName) -> io::Result<()> {
+        if os::DELETES_MAPPED_FILES {
+            return found(fs::remove_file(self.path_of(name))).map(drop);
+        }
+        // A mapped file can still be renamed. As a draft, it is swept once nobody uses it.
+        let mut path = self.path_of(name);
+        if !name.draft {
+            let draft = self.new_draft_path(name)?;
+            found(fs::rename(&path, &draft))?;
+            path = draft;
+        }
+        let _ = fs::remove_file(path);
+        Ok(())
+    }
+
+    pub fn new_draft_path(&self, name: FileName) -> io::Result<PathBuf> {
+        Ok(self.path_of(FileName { boot: getrandom::u64()?, draft: true, ..name }))
     }
 
     /// The tables and drafts of every scope here.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
-use super::directory::{Directory, FileName};
+use super::directory::Directory;
 use super::header::{Header, WRITER_SLOTS};
 use super::os::{self, Lock};
 use super::protocol::failpoint;
@@ -77,7 +77,7 @@ pub fn take_writer_slot(file: &File) -> io::Result<usize> {
 /// if another process created the table first.
 fn create(directory: &Directory, header: &Header) -> io::Result<()> {
     let name = header.file_name();
-    let draft = directory.path_of(FileName { boot: getrandom::u64()?, draft: true, ..name });
+    let draft = directory.new_draft_path(name)?;
     let mut file = failpoint(os::file_options().create_new(true).open(&draft))?;
     let mut publish = || {
         // `leftovers::delete` skips a locked draft. If it deleted the draft before this lock was

@@ -3,8 +3,8 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use super::directory::{Directory, FileName};
 use super::header::Header;
@@ -39,9 +39,8 @@ pub fn is_due(directory: &Directory) -> bool {
 pub fn delete(directory: &Directory, creating: FileName) -> io::Result<()> {
     let (names, mut growths, mut has_other_kernel) = (directory.files()?, Vec::new(), false);
     for &name in &names {
-        let path = directory.path_of(name);
         let file = if name.draft {
-            let Ok(Some(draft)) = open_regular_file(&path) else { continue };
+            let Ok(Some(draft)) = open_regular_file(&directory.path_of(name)) else { continue };
             draft
         } else if name.boot == creating.boot && name.boot != boot::UNKNOWN {
             continue;
@@ -57,7 +56,7 @@ pub fn delete(directory: &Directory, creating: FileName) -> io::Result<()> {
             file
         };
         if !is_in_use(&file)? {
-            let _ = fs::remove_file(&path);
+            let _ = directory.delete(name);
         } else if (FileName { boot: creating.boot, ..name }) == creating {
             return Err(io::Error::other(
                 "this name is in use under another boot id, so by another machine or sandbox; a \
@@ -68,7 +67,7 @@ pub fn delete(directory: &Directory, creating: FileName) -> io::Result<()> {
         }
     }
     for growth in growths.iter().filter(|growth| is_orphan(directory, growth)) {
-        let _ = fs::remove_file(directory.path_of(growth.file_name()));
+        let _ = directory.delete(growth.file_name());
     }
     if !has_other_kernel {
         let skips =

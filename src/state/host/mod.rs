@@ -20,11 +20,10 @@ mod table;
 mod tests;
 mod wake_counter;
 
-use std::fs;
 use std::path::Path;
 
 use attachment::Attachment;
-use directory::{Directory, FileName, digest, found};
+use directory::{Directory, FileName, digest};
 use error::file_error;
 use header::Header;
 pub use table::HostTable;
@@ -111,10 +110,8 @@ impl HostScope {
 
     /// Deletes this scope's files, damaged ones too. A thread that still uses one creates it again.
     pub fn remove(&self) -> Result<(), ScopeError> {
-        let delete = |name| {
-            let path = self.directory.path_of(name);
-            found(fs::remove_file(&path)).map(drop).map_err(file_error(&path))
-        };
+        let delete =
+            |name| self.directory.delete(name).map_err(file_error(&self.directory.path_of(name)));
         let outcomes: Vec<_> = self.files()?.map(delete).collect();
         Attachment::recheck_paths();
         outcomes.into_iter().collect()

@@ -19,6 +19,9 @@ use super::lock::Lock;
 /// Whether a mapping may be longer than its file.
 pub const MAPS_PAST_END: bool = true;
 
+/// Whether deleting a file frees its name at once, even while the file is mapped.
+pub const DELETES_MAPPED_FILES: bool = true;
+
 pub fn default_directory() -> PathBuf {
     let own = format!("polly-native-{}", geteuid().as_raw());
     let memory = Path::new("/dev/shm");

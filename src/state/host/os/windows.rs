@@ -23,6 +23,9 @@ use super::lock::Lock;
 /// Mapping past the end would lengthen the file.
 pub const MAPS_PAST_END: bool = false;
 
+/// Deleting a mapped file may fail, or leave its name taken until the last sharer has closed it.
+pub const DELETES_MAPPED_FILES: bool = false;
+
 /// The temporary directory lies in the user's own profile.
 pub fn default_directory() -> PathBuf {
     std::env::temp_dir().join("polly-native")
