@@ -82,7 +82,7 @@ jobs:
       - if: runner.os == 'Linux'
         uses: mlugg/setup-zig@v2
         with:
-          version: 0.14.1
+          version: 0.15.2
       - if: runner.os == 'Linux'
         uses: taiki-e/install-action@v2
         with:
@@ -94,9 +94,12 @@ jobs:
       - run: cargo test
         env:
           CI: ${{ runner.os == 'Linux' }}
-      - run: >-
-          npm run build:native -- --release --target ${{ matrix.platform.target }}
-          ${{ runner.os == 'Linux' && '--cross-compile' || '' }}
+      - run: npm run build:native -- --release --target "$TARGET" ${{ runner.os == 'Linux' && '--cross-compile' || '' }}
+        env:
+          # The suffix is the oldest glibc that the binary must load with.
+          TARGET: ${{ matrix.platform.target }}${{ endsWith(matrix.platform.target, '-gnu') && '.2.17' || '' }}
+      - if: endsWith(matrix.platform.target, '-gnu')
+        run: node scripts/platforms/check-glibc.mjs dist/*.node
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform.target }}
