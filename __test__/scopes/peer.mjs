@@ -59,14 +59,15 @@ const commands = {
     setTimeout(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0));
   },
   /** Starts `callers` loops that each hold one lease after another, and note in a file when they do. */
-  keepLeasing(callers, log, id) {
+  keepLeasing(callers, log) {
+    const note = (change) => appendFileSync(log, `${process.hrtime.bigint()} ${change}\n`);
     for (let caller = 0; caller < callers; caller++) {
       (async () => {
         for (;;) {
           const lease = await subject.lease();
-          appendFileSync(log, `${id} 1\n`);
+          note(1);
           await sleep(5);
-          appendFileSync(log, `${id} -1\n`);
+          note(-1);
           served++;
           await lease.release();
         }

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -64,18 +64,21 @@ describe.for([PROCESSES, THREADS, HOST_THREADS])('slots among $label', ({ Scope,
     const { peers, limiter } = await share(4, 3);
     const directory = newDirectory();
     mkdirSync(directory, { recursive: true });
-    const log = join(directory, 'log');
-    await Promise.all(peers.map((peer, id) => peer.run('keepLeasing', 4, log, id)));
+    // Each peer has a log of its own, since simultaneous appends to one file overwrite each other under Wine.
+    const log = (id) => join(directory, `${id}`);
+    await Promise.all(peers.map((peer, id) => peer.run('keepLeasing', 4, log(id))));
+    const changes = [];
     for (const [id, peer] of peers.entries()) {
       const served = await peer.run('served');
       await eventually(async () => expect(await peer.run('served')).toBeGreaterThan(served + 30));
-      appendFileSync(log, `${id} -Infinity\n`);
+      changes.push([Number(process.hrtime.bigint()), -Infinity, id]);
       await peer.kill();
+      const lines = readFileSync(log(id), 'utf8').trim().split('\n');
+      changes.push(...lines.map((line) => [...line.split(' ').map(Number), id]));
     }
     const held = peers.map(() => 0);
     let peak = 0;
-    for (const line of readFileSync(log, 'utf8').trim().split('\n')) {
-      const [id, change] = line.split(' ').map(Number);
+    for (const [, change, id] of changes.sort(([a], [b]) => a - b)) {
       held[id] += change;
       peak = Math.max(
         peak,

@@ -188,8 +188,8 @@ describe.skipIf(!hasRedis)('a connection', () => {
   test('keeps the process alive for a call and no longer, and starts its thread with the first scope', async () => {
     const server = await ownServer();
     const program = `
-      const { existsSync, readdirSync } = require('node:fs');
-      const threads = () => (existsSync('/proc/self/task') ? readdirSync('/proc/self/task').length : NaN);
+      const { readdirSync } = require('node:fs');
+      const threads = () => (process.platform === 'linux' ? readdirSync('/proc/self/task').length : NaN);
       const before = threads();
       const { GcraLimiter, RedisScope } = require('polly-native');
       const imported = threads();
