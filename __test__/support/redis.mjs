@@ -1,5 +1,5 @@
 // Real servers on free loopback ports, for the tests and the benchmark.
-import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -7,11 +7,13 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import { launcher, spawnRedis } from './redis-process.mjs';
 
 const HOST = '127.0.0.1';
 
 /** Whether `program` is installed. If not, that is an error in CI and a notice elsewhere. */
 export function isInstalled(program, versionFlag = '--version') {
+  if (launcher && program === 'redis-server') return true;
   if (spawnSync(program, [versionFlag]).status === 0) return true;
   if (process.env.CI === 'true') throw new Error(`${program} is not installed`);
   process.stderr.write(`${program} is not installed, so what needs it is skipped.\n`);
@@ -28,7 +30,7 @@ async function freePort() {
 
 /** Resolves to the process once it takes connections, or to its log if it ends first. */
 function launch(program, args, directory) {
-  const child = spawn(program, args, { cwd: directory, stdio: ['ignore', 'pipe', 'inherit'] });
+  const child = spawnRedis(program, args, directory);
   const kill = () => child.kill('SIGKILL');
   process.on('exit', kill);
   let log = '';

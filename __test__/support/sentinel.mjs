@@ -1,5 +1,4 @@
 // Real Sentinel processes on free loopback ports, which end with their test.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -8,6 +7,7 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { onTestFinished } from 'vitest';
 import { until } from './redis.mjs';
+import { spawnRedis } from './redis-process.mjs';
 import { ownServer } from './redis-scopes.mjs';
 
 const HOST = '127.0.0.1';
@@ -60,7 +60,7 @@ export async function ownSentinel(primary, { quorum = 1, settings = [], args = [
       ...args,
       ...(password ? ['--requirepass', password] : []),
     ];
-    const child = spawn('redis-server', all, { cwd: directory, stdio: ['ignore', 'pipe', 'inherit'] });
+    const child = spawnRedis('redis-server', all, directory);
     const kill = async () => void (child.kill('SIGKILL') && (await once(child, 'close')));
     onTestFinished(kill);
     if (!(await hasStarted(child))) continue;
