@@ -167,15 +167,18 @@ fn expected(core: &mut Limiter<PlainTable>, key: Key, operation: Operation, now:
 
 /// Returns how many takes were refused and granted, and how many leases expired, were released, and
 /// were released too late or again.
-fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
+///
+/// With `is_plain`, there is one rate and most calls are takes, so that `plain_takes.lua` decides most batches.
+fn compare(rig: &mut Rig, seed: u64, is_plain: bool) -> [usize; 5] {
     let random = &mut Rng::with_seed(seed);
-    let count = pick(random, &[1, 1, 1, 2, 3]);
-    let kinds: Vec<_> = (0..count).map(|_| pick(random, AlgorithmKind::VARIANTS)).collect();
+    let count = if is_plain { 1 } else { pick(random, &[1, 1, 1, 2, 3]) };
+    let choices = if is_plain { &AlgorithmKind::ALL } else { AlgorithmKind::VARIANTS };
+    let kinds: Vec<_> = (0..count).map(|_| pick(random, choices)).collect();
     let limits = kinds.iter().map(|&kind| (kind, settings(random, kind))).collect();
     let mut now = pick(random, &[0.0, 1.8e12]);
     let name = utf16(&seed.to_string());
     let segments = (0..count).map(|_| pick(random, &[10, 10, 1, 100])).collect();
-    let reserved_share = pick(random, &[0.0, 0.0, 0.3]);
+    let reserved_share = if is_plain { 0.0 } else { pick(random, &[0.0, 0.0, 0.3]) };
     let spec = LimiterSpec {
         kind: "kind".into(),
         limits,
@@ -192,7 +195,8 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
     let (control, record_words) = (vec![0; control::words(count)], layout.record_words());
     let table = PlainTable { control, record_words, ..PlainTable::default() };
     let mut core = Limiter::new(layout, table, || now).unwrap().among_other_windows();
-    let overrides = ProcessScope::open("the overrides of the limiter's twin");
+    // The two tests run at once, so each has a scope of its own.
+    let overrides = ProcessScope::open(&format!("twin's overrides, plain: {is_plain}"));
     overrides.remove();
     core.follow_overrides(AnyScope::Process(overrides), "twin", "kind").unwrap();
     let operations = if seed.is_multiple_of(2) { 50 } else { 54 };
@@ -242,7 +246,8 @@ fn compare(rig: &mut Rig, seed: u64) -> [usize; 5] {
                 ..Ask::now(None, &waiters)
             };
             let mut key = pick(random, &KEYS);
-            let operation = match random.u8(..operations) {
+            let choice = if is_plain && random.u8(..10) > 0 { 0 } else { random.u8(..operations) };
+            let operation = match choice {
                 0..15 => Operation::Take { caller: Caller::of(pick(random, &PRIORITIES)), costs },
                 15..19 => match &released {
                     Some(lease) if random.u8(..4) > 0 => {
@@ -393,10 +398,21 @@ fn compare_stored(
 #[test]
 fn the_script_decides_and_stores_as_the_core_does() {
     on_each_server(|rig| {
-        let outcomes: Vec<_> = (0..120).map(|seed| compare(rig, seed)).collect();
+        let outcomes: Vec<_> = (0..120).map(|seed| compare(rig, seed, false)).collect();
         for (outcome, least) in [3000, 3000, 50, 20, 20].into_iter().enumerate() {
             let count = outcomes.iter().map(|counts| counts[outcome]).sum::<usize>();
             assert!(count > least, "{count} of outcome {outcome}");
+        }
+    });
+}
+
+#[test]
+fn plain_takes_are_decided_and_stored_as_the_core_does() {
+    on_each_server(|rig| {
+        let outcomes: Vec<_> = (0..160).map(|seed| compare(rig, seed, true)).collect();
+        for outcome in 0..2 {
+            let count = outcomes.iter().map(|counts| counts[outcome]).sum::<usize>();
+            assert!(count > 10_000, "{count} of outcome {outcome}");
         }
     });
 }

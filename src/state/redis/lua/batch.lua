@@ -22,7 +22,8 @@ if server_now ~= server_now then
   local time = redis.call('TIME')
   server_now = time[1] * 1000 + time[2] / 1000
 end
-local reply = { pack('<d', server_now) }
+-- Made with room for one answer, since growing a table is slow.
+local reply = { pack('<d', server_now), nil }
 if server_now > deadline then return reply end
 
 local stored = redis.call('MGET', unpack(KEYS))

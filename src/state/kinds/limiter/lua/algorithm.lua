@@ -5,3 +5,7 @@
 
 local TOLERANCE = 1e-9
 local LIMIT, PERIOD, BURST, INITIAL = 1, 2, 3, 4
+
+-- A control key's expiry is a multiple of this if its writer found no overrides. Release 0.1 writes any other time,
+-- so its changes make the next call look again.
+local NO_OVERRIDES_STEP = 1024

@@ -7,6 +7,7 @@
 -- For a key with overrides it begins with '3' or '2' instead, and has their schedules before the record.
 -- `leases` is declared above if there is a concurrency limit, and is otherwise nil.
 -- The client's core works out the figures of the decision from these, which spares the server that time.
+-- `plain_takes.lua` repeats the commonest path through this file, and must change with it.
 
 -- The codes of the operations (TAKE, ADJUST...), and the times that the core also has, are declared above, from the core's.
 -- In a call: one operand, then a value for each limit.
@@ -66,9 +67,6 @@ if is_shorter then
   stored, is_longer = redis.call('MGET', unpack(KEYS)), false
 end
 
--- A control key's expiry is a multiple of this if its writer found no overrides. Release 0.1 writes any other time,
--- so its changes make the next call look again.
-local NO_OVERRIDES_STEP = 1024
 local SLOT_IS_MOVING = 'TRYAGAIN the overrides cannot be read while their slot moves'
 local overrides
 if not stored[1] or expires_at % NO_OVERRIDES_STEP ~= 0 then

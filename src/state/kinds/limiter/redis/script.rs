@@ -23,17 +23,6 @@ pub fn script_for(spec: &LimiterSpec) -> Arc<Script> {
     let has_slots = algorithms.contains(&AlgorithmKind::Concurrency);
     Script::named(&names, || {
         let mut source = include_str!("../lua/algorithm.lua").to_owned();
-        for kind in AlgorithmKind::VARIANTS.iter().filter(|kind| algorithms.contains(kind)) {
-            source.extend(match kind {
-                AlgorithmKind::TokenBucket => ["", include_str!("../lua/token_bucket.lua")],
-                AlgorithmKind::Gcra => ["", include_str!("../lua/gcra.lua")],
-                AlgorithmKind::FixedWindow => ["", include_str!("../lua/fixed_window.lua")],
-                AlgorithmKind::Concurrency => ["", include_str!("../lua/concurrency.lua")],
-                AlgorithmKind::SlidingWindow => {
-                    [BUCKETS, include_str!("../lua/sliding_window.lua")]
-                }
-            });
-        }
         source += &declare_codes::<Opcode>();
         source += &format!("local RENEW_MS, GRACE_MS = {RENEW_MS}, {GRACE_MS}\n");
         source += &format!(
@@ -43,6 +32,26 @@ pub fn script_for(spec: &LimiterSpec) -> Arc<Script> {
             &format!("local PRIORITY_STEP_MS, MAX_PRIORITY = {PRIORITY_STEP_MS}, {MAX_PRIORITY}\n");
         source +=
             &format!("local NEWCOMER_DELAY_MS, MAX_STEPS = {NEWCOMER_DELAY_MS}, {MAX_STEPS}\n");
+        if algorithms.contains(&AlgorithmKind::SlidingWindow) {
+            source += BUCKETS;
+        }
+        if let ([kind], false) = (&algorithms[..], has_slots) {
+            // A stored record begins with its generation.
+            let bytes = (1 + spec.layout(true).record_words()) * size_of::<u64>();
+            let (name, segments) = (kind.name(), spec.segments[0]);
+            source += &format!("local ALGORITHM, SEGMENTS = '{name}', {segments}\n");
+            source += &format!("local RECORD_BYTES = {bytes}\n");
+            source += include_str!("../lua/plain_takes.lua");
+        }
+        for kind in AlgorithmKind::VARIANTS.iter().filter(|kind| algorithms.contains(kind)) {
+            source += match kind {
+                AlgorithmKind::TokenBucket => include_str!("../lua/token_bucket.lua"),
+                AlgorithmKind::Gcra => include_str!("../lua/gcra.lua"),
+                AlgorithmKind::FixedWindow => include_str!("../lua/fixed_window.lua"),
+                AlgorithmKind::Concurrency => include_str!("../lua/concurrency.lua"),
+                AlgorithmKind::SlidingWindow => include_str!("../lua/sliding_window.lua"),
+            };
+        }
         source += &format!("local algorithms = {{ {names} }}\n");
         source += if has_slots { include_str!("../lua/leases.lua") } else { "local leases\n" };
         source += include_str!("../lua/settings.lua");
