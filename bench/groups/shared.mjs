@@ -17,8 +17,8 @@ function temporaryDirectory() {
   return directory;
 }
 
-function startThread(keyPrefix) {
-  const worker = new Worker(SHARER_SCRIPT, { argv: [JSON.stringify({ store: 'process', keyPrefix })] });
+function startThread(keyPrefix, scopeName = 'bench') {
+  const worker = new Worker(SHARER_SCRIPT, { argv: [JSON.stringify({ store: 'process', keyPrefix, scopeName })] });
   return { worker, send: (message) => worker.postMessage(message) };
 }
 
@@ -64,6 +64,8 @@ export default [
     contenders: {
       ours: () => together([startThread('a'), startThread('b')]),
       'ours, one thread': () => together([startThread('a')]),
+      // Two threads that share nothing show the most that this machine's cores can give.
+      'ours, a scope for each thread': () => together([startThread('a', 'a'), startThread('b', 'b')]),
     },
     targets: { 'ours, one thread': 1.6 },
   },

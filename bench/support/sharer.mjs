@@ -4,7 +4,7 @@ import { loadOurs, loadPeer } from '../harness/libraries.mjs';
 import { check, keepInFlight } from '../harness/measure.mjs';
 import { flexibleOptions, makeKeys, ourLimiter } from './limiters.mjs';
 
-const { store, keyPrefix, directory } = JSON.parse(process.argv[2]);
+const { store, keyPrefix, scopeName, directory } = JSON.parse(process.argv[2]);
 const keys = makeKeys(1000, keyPrefix);
 
 function decideIn(scope) {
@@ -15,7 +15,7 @@ function decideIn(scope) {
 }
 
 const STORES = {
-  process: () => decideIn(new (loadOurs().ProcessScope)({ name: 'bench' })),
+  process: () => decideIn(new (loadOurs().ProcessScope)({ name: scopeName })),
   host: () => decideIn(new (loadOurs().HostScope)({ name: 'bench', directory })),
   async cluster() {
     const { RateLimiterCluster } = await loadPeer('rate-limiter-flexible');
