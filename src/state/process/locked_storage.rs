@@ -78,8 +78,8 @@ impl<'a> Record<'a> {
 
 impl LockedStorage {
     #[inline]
-    pub fn has(&self, slot: usize) -> bool {
-        slot < self.slots
+    pub fn version(&self, slot: usize) -> Option<u32> {
+        (slot < self.slots).then(|| self.record(slot).version())
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! Tables shared by the threads of one process.
 //!
-//! A step on a record that exists takes the table's lock as a reader, and then the record's own lock.
-//! Everything else, such as a new key, a change to the control record or a reset of all keys, takes the
-//! table's lock as its writer, and so is as exact as on one thread.
+//! A step takes the table's lock as a reader, and then its record's own lock. Whatever changes more than
+//! one record that exists, such as a new key, a change to the control record or a reset of all keys, takes
+//! the table's lock as its writer, and so is as exact as on one thread.
 //!
 //! A thread that is terminated stops only in JS, so it never leaves a lock held.
 
@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock, PoisonError};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use dashmap::DashMap;
-use locked_storage::LockedStorage;
+use locked_storage::{LockedStorage, Record};
 use parking_lot::{Condvar, Mutex};
 
 use super::error::ScopeError;
@@ -32,6 +32,10 @@ static NEXT_SERIAL: AtomicU32 = AtomicU32::new(1);
 /// its neighbours on the heap, which other threads may be reading.
 const MARGIN_WORDS: usize = 16;
 
+/// In a `RecordVersion`, the slot of the record without a key while that is fresh. The version then
+/// depends on the control record alone, which is how a limiter watches its overrides.
+const NO_SLOT: u32 = u32::MAX;
+
 struct Registered {
     kind: String,
     /// As the table was created. A sharer that only reads the table may not know the size.
@@ -39,7 +43,7 @@ struct Registered {
     serial: u32,
     /// Each thread reads through a shard of its own, so readers do not slow each other.
     table: ShardedLock<LocalTable<LockedStorage>>,
-    /// Counts the clearings and the changes to the control record. It changes only under the writer's lock.
+    /// Rises when every version is outdated. It changes only under the writer's lock.
     generation: AtomicU32,
     removed: AtomicBool,
     wakes: Mutex<u32>,
@@ -57,15 +61,31 @@ impl Registered {
         self.table.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Needs the table's lock. The slot is in the low half of `record_id`.
+    /// The slot is in the low half of `record_id`.
     #[inline]
-    fn version_of(&self, records: &LockedStorage, slot: usize) -> RecordVersion {
+    fn version(&self, slot: u32, record_version: u32) -> RecordVersion {
         let halves = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let generation = self.generation.load(Ordering::Relaxed);
+        let generation = self.generation.load(Ordering::Acquire);
         RecordVersion {
-            record_id: halves(self.serial, slot as u32),
-            version: halves(generation, records.record(slot).version()),
+            record_id: halves(self.serial, slot),
+            version: halves(generation, record_version),
         }
+    }
+
+    /// Needs the table's lock. `stored` is what `LocalTable::locate` gave for `key`.
+    #[inline]
+    fn version_of(&self, key: Key, stored: Option<(&LockedStorage, usize)>) -> RecordVersion {
+        match (key, stored) {
+            (Some(_), Some((records, slot))) => {
+                self.version(slot as u32, records.record(slot).version())
+            }
+            (None, None) => self.version(NO_SLOT, 0),
+            _ => RecordVersion::default(),
+        }
+    }
+
+    fn outdate_versions(&self) {
+        self.generation.fetch_add(1, Ordering::Release);
     }
 }
 
@@ -165,21 +185,24 @@ impl ProcessTable {
     ) -> Option<R> {
         self.copy.resize(self.shared.record_words + 2 * MARGIN_WORDS, 0);
         let table = self.shared.read();
-        let (records, slot) = table.locate(key)?;
-        let (stored, copy) =
-            (records.record(slot), &mut self.copy[MARGIN_WORDS..][..self.shared.record_words]);
-        let _lock = stored.lock();
-        stored.read(copy);
-        let entry = Entry { control: table.control(), record: copy, fresh: false, now: clock() };
+        let (found, copy) =
+            (table.locate(key), &mut self.copy[MARGIN_WORDS..][..self.shared.record_words]);
+        let stored = found.map(|(records, slot)| records.record(slot));
+        let _lock = stored.map(Record::lock);
+        match stored {
+            Some(stored) => stored.read(copy),
+            None => copy.fill(0),
+        }
+        let entry =
+            Entry { control: table.control(), record: copy, fresh: stored.is_none(), now: clock() };
         let (change, answer) = step(entry, &*self.shared);
         if let Change::Store { idle_at } = change {
-            if key.is_some() && !table.can_overlook(stored.idle_at(), idle_at) {
-                return None;
-            }
+            let stored =
+                stored.filter(|it| key.is_none() || table.can_overlook(it.idle_at(), idle_at))?;
             stored.write(copy);
             stored.set_idle_at(idle_at);
         }
-        self.last_seen = key.map(|_| self.shared.version_of(records, slot)).unwrap_or_default();
+        self.last_seen = self.shared.version_of(key, found);
         Some(answer)
     }
 
@@ -190,7 +213,7 @@ impl ProcessTable {
     ) -> Result<(), ScopeError> {
         self.rejoin_if_removed()?;
         let mut table = self.shared.write();
-        self.shared.generation.fetch_add(1, Ordering::Relaxed);
+        self.shared.outdate_versions();
         work(&mut table)
     }
 }
@@ -230,14 +253,19 @@ impl SharedTable for ProcessTable {
         self.last_seen
     }
 
-    /// Never true of the record without a key.
+    /// Never true of a key that has no record, or of the record without a key once that is stored.
     #[inline]
     fn is_current(&mut self, seen: RecordVersion) -> bool {
-        let (table, slot) = (self.shared.read(), seen.record_id as u32 as usize);
-        let records = table.keyed_records();
-        records.has(slot)
-            && self.shared.version_of(records, slot) == seen
-            && !self.shared.has_ended()
+        let (shared, slot) = (&*self.shared, seen.record_id as u32);
+        let current = match slot {
+            NO_SLOT => Some(shared.version(NO_SLOT, 0)),
+            _ => shared
+                .read()
+                .keyed_records()
+                .version(slot as usize)
+                .map(|it| shared.version(slot, it)),
+        };
+        current == Some(seen) && !shared.has_ended()
     }
 }
 
@@ -257,9 +285,10 @@ impl HolderTable for ProcessTable {
         let (shared, mut table) = (&*self.shared, self.shared.write());
         let recheck_idle = |entry: Entry| recheck_idle(entry, shared);
         let answer = table.update_rechecking(key, clock, recheck_idle, |entry| step(entry, shared));
-        let stored = key.and_then(|_| table.locate(key));
-        self.last_seen =
-            stored.map(|(records, slot)| shared.version_of(records, slot)).unwrap_or_default();
+        if key.is_none() {
+            shared.outdate_versions();
+        }
+        self.last_seen = shared.version_of(key, table.locate(key));
         answer
     }
 

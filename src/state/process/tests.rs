@@ -121,6 +121,8 @@ fn a_version_lasts_until_its_own_record_could_have_changed() {
         |_| ProcessScope::open("versions").remove(),
     ];
     for change in changes {
+        // The first store of the record without a key outdates every version, and later ones none.
+        count(&mut other, None, 0.0, 9.0).unwrap();
         count(&mut table, Some(&[1]), 0.0, 1.0).unwrap();
         let seen = table.record_version();
         count(&mut other, Some(&[2]), 0.0, 9.0).unwrap();
@@ -128,5 +130,34 @@ fn a_version_lasts_until_its_own_record_could_have_changed() {
         assert!(table.is_current(seen) && !table.is_current(RecordVersion::default()));
         change(&mut other);
         assert!(!table.is_current(seen));
+    }
+}
+
+#[test]
+fn the_version_of_an_unused_keyless_record_follows_the_control_record() {
+    let (mut table, mut other) = (counters("watched", 2), counters("watched", 2));
+    let changes: [fn(&mut ProcessTable); 2] = [
+        |other| other.update_control(|| 0.0, |_, _| {}).unwrap(),
+        |other| drop(count(other, None, 0.0, 1.0)),
+    ];
+    for change in changes {
+        table.update(None, || 0.0, |_| (Change::Discard, ())).unwrap();
+        let seen = table.record_version();
+        count(&mut other, Some(&[1]), 0.0, 9.0).unwrap();
+        assert!(table.is_current(seen));
+        change(&mut other);
+        assert!(!table.is_current(seen));
+    }
+}
+
+#[test]
+fn a_step_that_stores_no_new_record_runs_beside_other_readers() {
+    let mut table = counters("readers", 2);
+    count(&mut table, Some(&[1]), 0.0, 1.0).unwrap();
+    let shared = table.shared.clone();
+    for (key, change) in [([1], Change::Store { idle_at: 2.0 }), ([2], Change::Discard)] {
+        let can_read =
+            || scope(|scope| scope.spawn(|| shared.table.try_read().is_ok()).join().unwrap());
+        assert!(table.update(Some(&key), || 0.0, |_| (change, can_read())).unwrap());
     }
 }
