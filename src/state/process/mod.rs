@@ -13,6 +13,7 @@ mod tests;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, PoisonError};
 
+use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use dashmap::DashMap;
 use locked_storage::{LockedStorage, Record};
@@ -36,6 +37,8 @@ const MARGIN_WORDS: usize = 16;
 /// depends on the control record alone, which is how a limiter watches its overrides.
 const NO_SLOT: u32 = u32::MAX;
 
+/// Aligned so that no thread's writes to a neighbour on the heap slow the readers of these fields.
+#[repr(align(128))]
 struct Registered {
     kind: String,
     /// As the table was created. A sharer that only reads the table may not know the size.
@@ -107,7 +110,7 @@ impl ProcessScope {
             address,
             shape: shape.clone(),
             copy: Vec::new(),
-            last_seen: RecordVersion::default(),
+            last_seen: Box::default(),
         })
     }
 
@@ -162,7 +165,8 @@ pub struct ProcessTable {
     shape: Shape,
     /// The record that a step works on, between its margins.
     copy: Vec<u64>,
-    last_seen: RecordVersion,
+    /// Written at every step, so it has a cache line of its own.
+    last_seen: Box<CachePadded<RecordVersion>>,
 }
 
 impl ProcessTable {
@@ -183,7 +187,10 @@ impl ProcessTable {
         mut clock: impl FnMut() -> f64,
         mut step: impl FnMut(Entry, &dyn Holders) -> (Change, R),
     ) -> Option<R> {
-        self.copy.resize(self.shared.record_words + 2 * MARGIN_WORDS, 0);
+        let words = self.shared.record_words + 2 * MARGIN_WORDS;
+        if self.copy.len() < words {
+            self.copy.resize(words, 0);
+        }
         let table = self.shared.read();
         let (found, copy) =
             (table.locate(key), &mut self.copy[MARGIN_WORDS..][..self.shared.record_words]);
@@ -202,7 +209,7 @@ impl ProcessTable {
             stored.write(copy);
             stored.set_idle_at(idle_at);
         }
-        self.last_seen = self.shared.version_of(key, found);
+        **self.last_seen = self.shared.version_of(key, found);
         Some(answer)
     }
 
@@ -250,7 +257,7 @@ impl Table for ProcessTable {
 
 impl SharedTable for ProcessTable {
     fn record_version(&self) -> RecordVersion {
-        self.last_seen
+        **self.last_seen
     }
 
     /// Never true of a key that has no record, or of the record without a key once that is stored.
@@ -288,7 +295,7 @@ impl HolderTable for ProcessTable {
         if key.is_none() {
             shared.outdate_versions();
         }
-        self.last_seen = shared.version_of(key, table.locate(key));
+        **self.last_seen = shared.version_of(key, table.locate(key));
         answer
     }
 
