@@ -2,6 +2,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { build } from 'rolldown';
+import { asAscii, withPlainExports } from './bundle/quick-loading.mjs';
+import { isForScopes, loadScopesOnDemand } from './bundle/scope-chunk.mjs';
 import { dist, entries, root } from './entries.mjs';
 import { wasmFiles } from './wasm/loaders.mjs';
 
@@ -14,6 +16,12 @@ function isImportedByRoot(id, graph) {
     for (const importer of graph.getModuleInfo(module)?.importers ?? []) importers.add(importer);
   }
   return id !== entries.index && importers.has(entries.index);
+}
+
+/** What the root uses stays together, since a call within a chunk is the quickest. The bundler places the rest. */
+function chunkOf(id, graph) {
+  if (!isImportedByRoot(id, graph)) return null;
+  return isForScopes(id) ? 'scopes' : 'root';
 }
 
 /** A file in js/platform/`variant` replaces the one of its name in js/platform. */
@@ -61,6 +69,7 @@ async function filesForNode() {
   const chunks = await bundle({
     input: { ...entries, cli: join(root, 'js', 'cli', 'main.ts') },
     platform: 'node',
+    preserveEntrySignatures: 'allow-extension',
     external: ['@opentelemetry/api', /^\.\/wasm\//],
     output: {
       format: 'cjs',
@@ -69,16 +78,13 @@ async function filesForNode() {
       strict: true,
       // The addon loader looks for the binary beside its own chunk.
       chunkFileNames: 'shared-[name].js',
-      // A call between chunks goes through a getter, so everything that the root uses stays in one.
-      codeSplitting: {
-        groups: [{ debugName: 'root', name: (id, graph) => (isImportedByRoot(id, graph) ? 'root' : null) }],
-      },
+      codeSplitting: { includeDependenciesRecursively: false, groups: [{ debugName: 'root', name: chunkOf }] },
     },
   });
   return chunks.flatMap(({ fileName, code, isEntry, name, exports }) => {
     const names = exports?.map((exported) => `  ${exported},\n`).join('');
     return [
-      [fileName, code],
+      [fileName, asAscii(loadScopesOnDemand(fileName, withPlainExports(code)))],
       ...(isEntry && name in entries ? [[`${name}.mjs`, `export {\n${names}} from './${fileName}';\n`]] : []),
     ];
   });

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -11,9 +10,10 @@ export const tools =
 
 /** The source file of each entry point, by the name of its files in dist/. */
 export const entries = Object.fromEntries(
-  ['index', 'async', 'http', 'telemetry', 'config', 'testing']
-    .map((name) => [name, join(root, 'js', name === 'index' ? '' : name, 'index.ts')])
-    .filter(([, source]) => existsSync(source)),
+  ['index', 'async', 'http', 'telemetry', 'config', 'testing'].map((name) => [
+    name,
+    join(root, 'js', name === 'index' ? '' : name, 'index.ts'),
+  ]),
 );
 
 /** What a program imports for each entry point, when the package is installed as `packageName`. */

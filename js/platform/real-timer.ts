@@ -1,9 +1,9 @@
-import * as timers from 'node:timers';
+import { setTimeout } from 'node:timers';
 
 /** Taken at load, since a test's fake clock may later replace the module's member. */
-const { setTimeout } = timers;
+const realSetTimeout = setTimeout;
 
 /** A timer for housekeeping. It keeps no process alive, and a test that runs all its fake timers does not meet it. */
 export function startRealTimer(callback: () => void, ms: number): void {
-  setTimeout(callback, ms).unref();
+  realSetTimeout(callback, ms).unref();
 }
