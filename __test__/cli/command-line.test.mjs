@@ -87,6 +87,13 @@ describe.runIf(isInstalled('redis-server'))('on Redis', () => {
     },
   );
 
+  test('a private key that is not PEM text is not printed', async () => {
+    const key = Buffer.from('-----BEGIN PRIVATE KEY-----').toString('base64');
+    const { code, stderr } = await polly('status --redis rediss://127.0.0.1:1', { POLLY_REDIS_TLS_KEY: key });
+    expect([code, stderr.includes(key)]).toEqual([1, false]);
+    expect(stderr).toMatch(/--tls-key, or its variable, is neither PEM text nor a file/);
+  });
+
   test('no outcome prints the password', async () => {
     const server = await serverWithACircuit();
     const url = server.url.replace('//', `//:${password}@`);

@@ -1,4 +1,4 @@
-// The commands that change one name. Each prints how the name stood before, and how it stands now.
+// The commands that change one name. Each prints the name's state before and after the change.
 import { ScopeUnavailableError } from '../common/errors.js';
 import { nearest } from '../common/nearest.js';
 import type { Control, StatusEntry } from '../scopes/status.js';
@@ -52,18 +52,18 @@ function requireOverride(entry: StatusEntry, key: string | undefined): void {
   throw new Error(entry.override ? `${lacking} Leave --key out to clear the one for all keys.` : lacking);
 }
 
-/** Each command reads its operands first, so that a wrong command line fails before anything is asked of the scope. */
+/** Each command reads its parameters first, so that a wrong command line fails before anything is asked of the scope. */
 const CHANGES = {
   isolate: () => (control) => control.isolate(),
   reset:
     ({ flags }) =>
     (control) =>
       control.reset(flags.key),
-  pause({ operands: [, time = ''], flags }) {
+  pause({ parameters: [, time = ''], flags }) {
     const ms = parseDuration('The pause', time);
     return (control) => control.pause(ms, flags.key);
   },
-  override({ operands: [, ...assignments], flags }) {
+  override({ parameters: [, ...assignments], flags }) {
     const settings = parseSettings(assignments);
     const ttlMs = flags.for === undefined ? undefined : parseDuration('--for', flags.for);
     return (control, before) => {
@@ -90,7 +90,7 @@ export async function runChange(
   command: keyof typeof CHANGES,
   line: CommandLine,
 ): Promise<void> {
-  const [name = '', { key, json }] = [line.operands[0], line.flags];
+  const [name = '', { key, json }] = [line.parameters[0], line.flags];
   const change: Change = CHANGES[command](line);
   const control = await connection.scope.control(name).catch(async (error: unknown) => {
     // The scope may be the mistake, and not the name.

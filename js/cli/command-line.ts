@@ -36,8 +36,8 @@ export type Flags = ReturnType<typeof parseArgs<{ options: typeof FLAGS }>>['val
 
 interface Syntax {
   readonly usage: string;
-  /** The least and the most operands. */
-  readonly operands: readonly [number, number];
+  /** The least and the most parameters. */
+  readonly parameters: readonly [number, number];
   readonly flags: readonly string[];
 }
 
@@ -45,18 +45,18 @@ const ON_A_SCOPE = [...Object.keys(SCOPE_FLAGS), 'json'];
 const ON_A_KEY = [...ON_A_SCOPE, 'key'];
 
 const COMMANDS = {
-  status: { usage: '[TEXT]', operands: [0, 1], flags: [...ON_A_SCOPE, 'watch', 'all'] },
-  isolate: { usage: 'NAME', operands: [1, 1], flags: ON_A_SCOPE },
-  reset: { usage: 'NAME [--key K]', operands: [1, 1], flags: ON_A_KEY },
-  pause: { usage: 'NAME 30s [--key K]', operands: [2, 2], flags: ON_A_KEY },
-  override: { usage: 'NAME limit=500 [--key K] [--for 1h]', operands: [2, Infinity], flags: [...ON_A_KEY, 'for'] },
-  clear: { usage: 'NAME [--key K]', operands: [1, 1], flags: ON_A_KEY },
-  check: { usage: 'FILE...', operands: [1, Infinity], flags: [] },
+  status: { usage: '[TEXT]', parameters: [0, 1], flags: [...ON_A_SCOPE, 'watch', 'all'] },
+  isolate: { usage: 'NAME', parameters: [1, 1], flags: ON_A_SCOPE },
+  reset: { usage: 'NAME [--key K]', parameters: [1, 1], flags: ON_A_KEY },
+  pause: { usage: 'NAME 30s [--key K]', parameters: [2, 2], flags: ON_A_KEY },
+  override: { usage: 'NAME limit=500 [--key K] [--for 1h]', parameters: [2, Infinity], flags: [...ON_A_KEY, 'for'] },
+  clear: { usage: 'NAME [--key K]', parameters: [1, 1], flags: ON_A_KEY },
+  check: { usage: 'FILE...', parameters: [1, Infinity], flags: [] },
 } satisfies Record<string, Syntax>;
 
 export interface CommandLine {
   readonly command: keyof typeof COMMANDS | 'help' | 'version';
-  readonly operands: readonly string[];
+  readonly parameters: readonly string[];
   readonly flags: Flags;
 }
 
@@ -87,18 +87,18 @@ function split(args: string[]): { values: Flags; positionals: string[] } {
 
 export function parseCommandLine(args: string[]): CommandLine {
   const { values: flags, positionals } = split(args);
-  const [word, ...operands] = positionals;
-  if (flags.help || word === 'help') return { command: 'help', operands, flags };
-  if (flags.version) return { command: 'version', operands, flags };
+  const [word, ...parameters] = positionals;
+  if (flags.help || word === 'help') return { command: 'help', parameters, flags };
+  if (flags.version) return { command: 'version', parameters, flags };
   if (word === undefined) throw new UsageError(`Give a command: ${Object.keys(COMMANDS).join(', ')}.`);
   if (!Object.hasOwn(COMMANDS, word)) throw unknown('command', word, COMMANDS);
   const command = word as keyof typeof COMMANDS;
   const syntax: Syntax = COMMANDS[command];
-  const [least, most] = syntax.operands;
-  if (operands.length < least || operands.length > most) throw new UsageError(`Write: ${command} ${syntax.usage}`);
+  const [least, most] = syntax.parameters;
+  if (parameters.length < least || parameters.length > most) throw new UsageError(`Write: ${command} ${syntax.usage}`);
   const stray = Object.keys(flags).find((flag) => !syntax.flags.includes(flag));
   if (stray !== undefined) throw new UsageError(`${command} does not take --${stray}.`);
   // An unset shell variable gives an empty key, which would quietly change nobody's limit.
   if (flags.key === '') throw new UsageError('--key is empty.');
-  return { command, operands, flags };
+  return { command, parameters, flags };
 }

@@ -35,14 +35,23 @@ function connectToHost(flags: Flags, env: NodeJS.ProcessEnv): Connection {
   };
 }
 
+/** Takes a path, or the PEM text itself, which hosting services put into a variable. */
+function readPem(flag: ScopeFlag, given: string | undefined): string | undefined {
+  if (!given || given.includes('-----BEGIN')) return given;
+  try {
+    return readFileSync(given, 'utf8');
+  } catch (error) {
+    // Node's message quotes the path, which may be a private key in another encoding.
+    const { code } = error as NodeJS.ErrnoException;
+    throw new Error(`--${flag}, or its variable, is neither PEM text nor a file that can be read (${code}).`);
+  }
+}
+
 function readTlsFlags(flags: Flags, env: NodeJS.ProcessEnv): RedisTlsOptions | undefined {
-  // Hosting services put a certificate's own text into a variable, where a machine has a path.
-  const pem = (given: string | undefined): string | undefined =>
-    given && (given.includes('-----BEGIN') ? given : readFileSync(given, 'utf8'));
   const tls = {
-    ca: pem(flags['tls-ca'] ?? env.POLLY_REDIS_TLS_CA),
-    cert: pem(flags['tls-cert'] ?? env.POLLY_REDIS_TLS_CERT),
-    key: pem(flags['tls-key'] ?? env.POLLY_REDIS_TLS_KEY),
+    ca: readPem('tls-ca', flags['tls-ca'] ?? env.POLLY_REDIS_TLS_CA),
+    cert: readPem('tls-cert', flags['tls-cert'] ?? env.POLLY_REDIS_TLS_CERT),
+    key: readPem('tls-key', flags['tls-key'] ?? env.POLLY_REDIS_TLS_KEY),
     servername: flags['tls-servername'] ?? env.POLLY_REDIS_TLS_SERVERNAME,
     passphrase: env.POLLY_REDIS_TLS_PASSPHRASE,
   };
@@ -87,7 +96,7 @@ export function connect(flags: Flags, env: NodeJS.ProcessEnv): Connection {
   throw new UsageError('Say where the state is, with --host NAME or --redis URL.');
 }
 
-/** A scope with nothing in it is an error, since a mistyped one must not look like a quiet night. */
+/** A scope with nothing in it is an error, since a mistyped scope must not look like a healthy one. */
 export async function readStatus({ scope, place, adviceIfEmpty }: Connection): Promise<StatusEntry[]> {
   const entries = await scope.status();
   if (entries.length === 0) throw new Error(`${place} holds nothing. ${adviceIfEmpty}`);

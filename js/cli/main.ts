@@ -19,7 +19,7 @@ async function run(line: CommandLine): Promise<void> {
   const { command } = line;
   if (command === 'help') return console.log(HELP);
   if (command === 'version') return console.log(POLLY_VERSION);
-  if (command === 'check') return checkFiles(line.operands);
+  if (command === 'check') return checkFiles(line.parameters);
   const connection = connect(line.flags, process.env);
   try {
     await (command === 'status' ? showStatus(connection, line) : runChange(connection, command, line));

@@ -21,7 +21,7 @@ async function readEntries(connection: Connection, text = ''): Promise<StatusEnt
   throw new Error(`No name contains ${printable(text)}.${meant ? ` Did you mean ${printable(meant)}?` : ''}`);
 }
 
-export async function showStatus(connection: Connection, { operands: [text], flags }: CommandLine): Promise<void> {
+export async function showStatus(connection: Connection, { parameters: [text], flags }: CommandLine): Promise<void> {
   const { stdout } = process;
   // A terminal that was never given a size reports 0.
   const isScreen = stdout.isTTY && stdout.columns > 0;

@@ -25,7 +25,7 @@ export function printable(text: string): string {
 }
 
 /** An error may quote an argument, and a URL given in the wrong place would bring its password along. */
-export function withoutPasswords(text: string): string {
+function withoutPasswords(text: string): string {
   return text.replace(/(?<=\/\/)\S*@/g, '***@').replace(/(?<=[?&]pass(?:word)?=)\S*/gi, '***');
 }
 
