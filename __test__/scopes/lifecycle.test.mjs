@@ -39,6 +39,12 @@ describe.for([ProcessScope, HostScope].map((Scope) => [Scope.name, Scope]))('%s'
     expect(() => breakerIn({ name: 'host' })).toThrow(/scope must be a ProcessScope/);
   });
 
+  test('a URL in the place of a scope is not quoted, since it may hold a password', () => {
+    const url = 'redis://:hunter2@127.0.0.1';
+    expect(() => once(url)).toThrow(/RedisScope, but is of type string$/);
+    expect(() => breakerIn({ url })).toThrow(/RedisScope, but is of type object$/);
+  });
+
   test('a name has one meaning', () => {
     const scope = newScope(Scope);
     const limits = (name) => ({ [name]: { algorithm: 'gcra', limit: 1, periodMs: 1 } });

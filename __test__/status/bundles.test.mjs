@@ -11,15 +11,16 @@ const dist = fileURLToPath(new URL('../../dist', import.meta.url));
 const bundle = (variant, contents, options) =>
   build({ stdin: { contents, resolveDir: join(dist, variant) }, bundle: true, format: 'esm', ...options });
 
-test("a browser's bundle of a retry and a breaker has none of this code", async () => {
-  const filesFor = async (names) => {
-    const program = `import { ${names} } from './index.mjs'; console.log(${names});`;
+test("a browser's bundle with no scope has none of this code", async () => {
+  const filesFor = async (names, entry = 'index') => {
+    const program = `import { ${names} } from './${entry}.mjs'; console.log(${names});`;
     const { metafile } = await bundle('web', program, { write: false, metafile: true, external: ['#wasm*'] });
     return Object.keys(Object.values(metafile.outputs)[0].inputs).filter((path) =>
       /web\/status\/|reader|access/.test(path),
     );
   };
   expect(await filesFor('RetryPolicy, CircuitBreakerPolicy')).toEqual([]);
+  expect(await filesFor('TokenBucketThrottler', 'async')).toEqual([]);
   expect(await filesFor('ProcessScope')).not.toEqual([]);
 });
 

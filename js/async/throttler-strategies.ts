@@ -1,18 +1,11 @@
 import { ignore } from '../common/callbacks.js';
 import { forwardProxies, unproxied } from '../common/proxies.js';
 import { recordOptions } from '../common/settings.js';
-import {
-  ABOVE_ZERO,
-  AT_LEAST_ZERO,
-  COUNT,
-  invalidOptionMessage,
-  type Rule,
-  readNumber,
-  readOptions,
-} from '../common/validation.js';
+import { ABOVE_ZERO, AT_LEAST_ZERO, COUNT, type Rule, readNumber, readOptions } from '../common/validation.js';
 import { KEEPS_SPACING, type Limiter } from '../policies/rate-limiter/limiter.js';
 import { GcraLimiter, SlidingWindowLimiter } from '../policies/rate-limiter/strategies.js';
-import { type HostScope, MemoryScope, type ProcessScope } from '../scope-classes/memory-scopes.js';
+import type { HostScope, ProcessScope } from '../scope-classes/memory-scopes.js';
+import { invalidScopeError, Scope } from '../scopes/scope.js';
 
 /** A root limiter's `take()` gives one too. */
 export type TryAcquireResult =
@@ -68,10 +61,9 @@ const SHARING = { name: [], scope: ['store'] };
 const AT_LEAST_ONE: Rule = { text: 'a number of at least 1', allows: (value) => value >= 1 };
 
 function readSharing({ name, scope }: SharingOptions): SharingOptions {
-  if (scope == null || (scope as unknown) instanceof MemoryScope) return { name, scope };
-  throw new TypeError(
-    invalidOptionMessage('scope', 'a ProcessScope or a HostScope, since a throttler answers at once', scope),
-  );
+  // Only a scope in memory has `list`. Naming its class would put all the code of scopes into a user's bundle.
+  if (scope == null || (scope instanceof Scope && 'list' in scope)) return { name, scope };
+  throw invalidScopeError('a ProcessScope or a HostScope, since a throttler answers at once', scope);
 }
 
 function bucket<T extends SharingOptions & { capacity: number }>(options: T, rate: keyof T & string): Limiter {

@@ -26,10 +26,16 @@ export abstract class Scope {
   abstract close(): Promise<void>;
 }
 
+/** @internal The message leaves the value out, since a Redis URL with its password may stand in the scope's place. */
+export function invalidScopeError(rule: string, value: unknown): TypeError {
+  const given = value instanceof Scope ? `a ${value.constructor.name}` : `of type ${typeof value}`;
+  return new TypeError(`scope must be ${rule}, but is ${given}`);
+}
+
 /** @internal */
 export function readScope(scope: unknown): Scope | undefined {
   if (scope == null || scope instanceof Scope) return scope ?? undefined;
-  throw new TypeError(invalidOptionMessage('scope', 'a ProcessScope, a HostScope or a RedisScope', scope));
+  throw invalidScopeError('a ProcessScope, a HostScope or a RedisScope', scope);
 }
 
 /** @internal A name as it is stored: escaped as in JSON, so that lone surrogates stay distinct in UTF-8. */
