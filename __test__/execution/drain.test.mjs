@@ -1,5 +1,5 @@
 import * as polly from 'polly-native';
-import { createFetch } from 'polly-native/http';
+import { checkHealth, createFetch } from 'polly-native/http';
 import { describe, expect, test, vi } from 'vitest';
 import { after, boom, failAfter, manual, never, ownPolicy, tick, track, useFakeClock } from '../support/calls.mjs';
 import { KINDS, passing } from '../support/policy-kinds.mjs';
@@ -211,4 +211,11 @@ test('bad input is refused, and drains nothing', async () => {
   await expect(drain(policy, { timeoutMs: -1 })).rejects.toThrow(/timeoutMs/);
   await expect(drain(policy, 5000)).rejects.toThrow(/options/i);
   expect(await policy.execute(() => 1)).toBe(1);
+});
+
+test('drain and checkHealth take any object with a policy, as their types say', async () => {
+  const client = { policy: new RetryPolicy() };
+  expect(await checkHealth({ required: { client } })).toMatchObject({ status: 'up' });
+  expect(await drain(client)).toBe(true);
+  await expect(client.policy.execute(() => 1)).rejects.toMatchObject(REFUSED);
 });

@@ -89,6 +89,12 @@ export function describe(object: object): Description {
   return isDescribed(object) ? unproxied(object)[DESCRIBE]() : USER_POLICY;
 }
 
+/** The `policy` of a client, such as a function from `createFetch`. Any other value is returned as it is. */
+export function unwrapClient(value: unknown): unknown {
+  const given = value as { execute?: unknown; policy?: unknown } | null | undefined;
+  return given?.execute === undefined ? (given?.policy ?? value) : value;
+}
+
 export function partsOf(object: object): Iterable<object> {
   return describe(object).parts?.() ?? [];
 }

@@ -1,3 +1,4 @@
+import { unwrapClient } from '../common/description.js';
 import { type OptionNames, warnOfMisspellings } from '../common/misspellings.js';
 import { unproxied } from '../common/proxies.js';
 import { CALLS } from '../common/symbols.js';
@@ -51,11 +52,10 @@ export async function drain(
   policy: AnyPolicy | { readonly policy: AnyPolicy },
   options?: DrainOptions,
 ): Promise<boolean> {
-  const given = typeof policy === 'function' && 'policy' in policy ? (policy as { policy: AnyPolicy }).policy : policy;
-  requireMethods('policy', given as AnyPolicy, 'execute');
+  const given = requireMethods('policy', unwrapClient(policy) as AnyPolicy, 'execute');
   const timeoutMs = readNumber('timeoutMs', readOptions(options).timeoutMs, AT_LEAST_ZERO, 30_000);
   warnOfMisspellings('drain', options, OPTIONS);
-  const tracker = trackerOf(given as AnyPolicy);
+  const tracker = trackerOf(given);
   if (await endsWithin(timeoutMs, tracker.drain())) return true;
   await endsWithin(MAX_GIVE_BACK_MS, giveSlotsBack(tracker));
   return false;

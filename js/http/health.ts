@@ -1,5 +1,12 @@
 import { toError } from '../common/callbacks.js';
-import { describe, type HealthCheck, type HealthStatus, isDescribed, partsOf } from '../common/description.js';
+import {
+  describe,
+  type HealthCheck,
+  type HealthStatus,
+  isDescribed,
+  partsOf,
+  unwrapClient,
+} from '../common/description.js';
 import { TimeoutError } from '../common/errors.js';
 import { type OptionNames, warnOfMisspellings } from '../common/misspellings.js';
 import { ABOVE_ZERO, invalidOptionMessage, readNumber, readOptions, requireObject } from '../common/validation.js';
@@ -101,7 +108,7 @@ function readDependencies(option: string, given: HealthOptions['required']): [st
   if (isPart(given as unknown))
     throw new TypeError(invalidOptionMessage(option, 'an object of dependencies by name', given));
   return Object.entries(requireObject(option, given ?? {})).map(([name, dependency]) => {
-    const part = typeof dependency === 'function' ? Reflect.get(dependency, 'policy') : dependency;
+    const part = unwrapClient(dependency);
     if (isPart(part)) return [name, part];
     throw new TypeError(
       invalidOptionMessage(`${option}.${name}`, 'a policy, a limiter, a scope or a client', dependency),

@@ -1,4 +1,4 @@
-import { isDescribed } from '../common/description.js';
+import { isDescribed, unwrapClient } from '../common/description.js';
 import { unproxied } from '../common/proxies.js';
 import { requireMethods } from '../common/validation.js';
 import type { IPolicy } from '../execution/types.js';
@@ -26,8 +26,7 @@ export interface Target {
 
 /** @internal */
 export function readTarget(observable: Observable): Target {
-  const given = observable as Partial<IPolicy & { policy: IPolicy }> | undefined;
-  const chosen = given?.execute === undefined ? (given?.policy ?? given) : given;
+  const chosen = unwrapClient(observable) as Partial<IPolicy> | undefined;
   const root = partOf(isDescribed(chosen) ? chosen : requireMethods('The policy', chosen, 'execute'));
   const policy = chosen?.execute === undefined ? root.description.policy : root.object;
   return { root, policy: policy && (unproxied(policy) as IPolicy) };
