@@ -1,4 +1,11 @@
-import { CircuitBreakerPolicy, FixedWindowLimiter, RedisScope, RetryBudget, ScopeUnavailableError } from 'polly-native';
+import {
+  CircuitBreakerPolicy,
+  FixedWindowLimiter,
+  RedisScope,
+  RetryBudget,
+  ScopeUnavailableError,
+  TokenBucketStrategy,
+} from 'polly-native';
 import { describe, expect, test } from 'vitest';
 import { startRedis } from '../support/redis.mjs';
 import { hasRedis, openScope, ownServer, runNode } from '../support/redis-scopes.mjs';
@@ -40,6 +47,31 @@ describe.runIf(hasRedis)('on Redis', () => {
     expect(await server.admin.get(notes[0])).toBe(
       '{"kind":"fixedWindow","settings":{"limit":1,"windowMs":3600000,"trackKeys":true}}',
     );
+  });
+
+  test('reading a bucket that starts below its capacity starts no record', async () => {
+    const server = await ownServer();
+    const scope = connect(server);
+    const bucket = new TokenBucketStrategy({ capacity: 9, initialTokens: 2, refillRate: 1, name: 'api', scope });
+    await bucket.takeAsync({ key: 'ada' });
+    await scope.control('api');
+    const before = (await server.admin.keys('*')).sort();
+
+    const operator = connect(server);
+    expect(await operator.status()).toMatchObject([{ name: 'api', state: 'active' }]);
+    await (await operator.control('api')).status('bob');
+    expect((await server.admin.keys('*')).sort()).toEqual(before);
+  });
+
+  // Vitest fails a run in which a rejection goes unhandled.
+  test('overrides that cannot be listed fail the read, and leave no rejection unhandled', async () => {
+    const server = await ownServer();
+    const scope = connect(server);
+    await limiterIn(scope).takeAsync();
+    await (await scope.control('api')).override({ limit: 1 }, { key: 'ada' });
+    await server.admin.acl('SETUSER', 'app', 'on', '>secret', ...RELEASED_RIGHTS);
+    const api = await connect(server, { username: 'app', password: 'secret' }).control('api');
+    await expect(api.status()).rejects.toThrow('+scan');
   });
 
   test('the released rights serve to describe and to control, and status names the right that it lacks', async () => {

@@ -41,3 +41,9 @@ export function nearest(written: string, candidates: Iterable<string>): string |
   }
   return best;
 }
+
+/** The sentence that suggests the nearest candidate, with a space before it. It is empty if no candidate is close. */
+export function suggestion(written: string, candidates: Iterable<string>): string {
+  const meant = nearest(written, candidates);
+  return meant === undefined ? '' : ` Did you mean ${JSON.stringify(meant)}?`;
+}

@@ -1,5 +1,5 @@
 // The types of field in a registry's settings. Each gives both its check and its JSON Schema, so the two cannot differ.
-import { nearest } from '../common/nearest.js';
+import { suggestion } from '../common/nearest.js';
 import { invalidOptionMessage, isUnset } from '../common/validation.js';
 
 export interface Field {
@@ -36,11 +36,6 @@ const FLAG_SCHEMA = { $ref: '#/definitions/flag' };
 export function pathTo(path: string, key: string): string {
   const shown = /^[\w$-]{1,80}$/.test(key) ? key : JSON.stringify(key.slice(0, 80));
   return path === '' ? shown : `${path}.${shown}`;
-}
-
-export function suggestion(written: string, candidates: Iterable<string>): string {
-  const meant = nearest(written, candidates);
-  return meant === undefined ? '' : ` Did you mean ${JSON.stringify(meant)}?`;
 }
 
 function refuse(path: string, rule: string, value: unknown): never {

@@ -23,7 +23,7 @@ import type { BackoffConfig, BudgetConfig, PipelineConfig } from './types.js';
 type FieldsOf<TConfig> = Record<keyof Extract<TConfig, object>, Field>;
 
 export const MAX_PIPELINES = 1000;
-/** Even a name of nothing but escapes then fits a scope's limit. */
+/** Short enough for a scope's limit on names, even if every character must be escaped. */
 const MAX_NAME_LENGTH = 150;
 
 const AT_LEAST_ZERO: Bounds = { minimum: 0 };

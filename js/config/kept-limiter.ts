@@ -18,7 +18,7 @@ import type { Scope } from '../scopes/scope.js';
 import { createLimiter, limiterNameOf } from './options.js';
 import type { LimiterConfig } from './types.js';
 
-/** Ends the wait of a call that goes on at another limiter. No caller sees it. */
+/** The abort reason that sends a waiting call to the limiter that has replaced its own. No caller sees it. */
 const MOVED = Symbol('moved');
 
 interface Current {
@@ -60,7 +60,7 @@ function allSettingsOf({ name, maxQueue, reservedShare, leaseMs, trackKeys, ...c
 export class KeptLimiter {
   readonly #pipelineName: string;
   readonly #scope: Scope | undefined;
-  /** Stays while the limiter is left out of the settings, so that the debt does. */
+  /** Kept even while the settings have no limiter, so that the debt is still there if they get it back. */
   #current: Current | undefined;
   #isOn = false;
   /** For each call that has no permit yet, in order of arrival: the function that moves it to the current limiter. */

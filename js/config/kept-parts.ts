@@ -73,7 +73,7 @@ export class KeptParts {
     this.#hedging = new Kept((given) => new StandardHedging(`${name}.hedging`, given, this.#judge));
   }
 
-  /** Throws if the parts cannot take these settings. It leaves no trace in the scope, as `prepare` may. */
+  /** Throws if the parts cannot take these settings. Unlike `prepare`, it writes nothing to the scope. */
   check(config: PipelineConfig): void {
     at(`${pathTo('', this.#name)}.limiter`, () => this.#limiter.check(config.limiter));
   }

@@ -25,7 +25,7 @@ export function at<T>(place: string, work: () => T): T {
   }
 }
 
-/** The policies' own constructors know the rules that join several fields, so each such part is made once, unshared. */
+/** Checks the rules that involve several fields. Only the policies know those, so each part is constructed, with no scope. */
 function checkParts(name: string, config: PipelineConfig): void {
   const path = pathTo('', name);
   const options = toOptions(config, (_, budget) => new RetryBudget(budget));
@@ -49,7 +49,7 @@ function checkLimiterNames(pipelines: Pipelines): void {
   }
 }
 
-/** Both must be in their clean form. */
+/** Both configs must have come from `PIPELINE.read`, which puts their fields in one order. */
 export function isSameConfig(a: PipelineConfig, b: PipelineConfig | undefined): boolean {
   return JSON.stringify(a) === JSON.stringify(b);
 }

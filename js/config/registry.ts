@@ -1,6 +1,7 @@
 import { toError } from '../common/callbacks.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../common/events.js';
 import type { OptionNames } from '../common/misspellings.js';
+import { suggestion } from '../common/nearest.js';
 import { forwardProxies } from '../common/proxies.js';
 import { recordOptions } from '../common/settings.js';
 import { invalidOptionMessage, isUnset, readKey, readOptions } from '../common/validation.js';
@@ -8,7 +9,6 @@ import type { Policy } from '../execution/types.js';
 import { type FileContent, filePathOf, readFileNow, watchFile } from '../platform/config-file.js';
 import { emitWarning } from '../platform/index.js';
 import { readScope, type Scope } from '../scopes/scope.js';
-import { suggestion } from './field-types.js';
 import { KeptParts } from './kept-parts.js';
 import { NamedPipeline } from './named-pipeline.js';
 import { at, isSameConfig, type Pipelines, readConfig, readConfigBytes } from './read-config.js';
@@ -142,7 +142,7 @@ export class PolicyRegistry {
     };
   }
 
-  /** A slip in a file must not fail a running program's calls, so a pipeline that is in use stays. */
+  /** A mistake in a file must not fail a running program's calls, so a pipeline that is in use stays. */
   #remove(name: string): void {
     if (!this.#entries.get(name)?.isInUse) {
       this.#entries.delete(name);

@@ -8,7 +8,6 @@ export type MemoryReaderCore = Native.MemoryReader;
 export type NameReading = Native.NameReading;
 export type NoteWrite = Native.NoteWrite;
 export type RedisTask = Native.RedisTask;
-export type ScannedName = Native.ScannedName;
 
 /** The caller must hold `scope` for as long as the result. */
 export function openMemoryReader(scope: MemoryScopeCore): MemoryReaderCore {

@@ -115,7 +115,7 @@ function refuseForDrain(policy: BasePolicy, call: Execution): Promise<never> {
   return refuseSoon(() => policy[OUTCOMES].refused(call, policy[CALLS].refusal()));
 }
 
-/** The way of every call into a built-in policy. May throw. */
+/** Every call enters a built-in policy here, to be counted for `drain`, or refused by it. May throw. */
 function enterBuiltIn(
   policy: BasePolicy,
   next: Next,
@@ -131,7 +131,7 @@ function enterBuiltIn(
   return tracker.isCountedByPolicy ? running : tracker.track(running);
 }
 
-/** The way of every call into a policy whose `execute` the user wrote or replaced. May throw. */
+/** Like `enterBuiltIn`, for a policy whose `execute` the user wrote or replaced. May throw. */
 function enterUserPolicy(policy: IPolicy, next: Next, call: Execution, isOutermost: boolean): Promise<unknown> {
   const tracker = (unproxied(policy) as Partial<BasePolicy>)[CALLS] ?? trackerOfUserPolicy(policy);
   if (tracker.isDraining) return refuseSoon(() => tracker.refusal());

@@ -1,4 +1,4 @@
-// Walks a policy down to its parts, and gives each a name that does not depend on a key, so that series stay few.
+// Walks a policy down to its parts, and gives each a name that does not depend on a key, so that metrics have few series.
 import { type Description, describe, type LimiterRefusal } from '../common/description.js';
 import { unproxied } from '../common/proxies.js';
 

@@ -19,9 +19,9 @@ export class Subscriptions {
   readonly #target: Target;
   /** Weak, so that a member which its keyed policy drops takes its listeners with it. */
   readonly #unsubscribers = new WeakMap<object, (() => void)[]>();
-  /** A scope outlives the members through which it was found. */
+  /** Remembered for `end`, since a scope outlives the keyed policy's members through which it was found. */
   readonly #scopes = new Set<object>();
-  /** Unset at the end, which silences a dropped member that something else still uses. */
+  /** Unset by `end`. A member that its keyed policy has dropped cannot be found and unsubscribed, but is then silent. */
   #observer: Observer | undefined;
 
   constructor(target: Target, observer: Observer) {

@@ -1,6 +1,6 @@
 import { type Awaitable, ignore } from '../common/callbacks.js';
 import { ScopeError } from '../common/errors.js';
-import { nearest } from '../common/nearest.js';
+import { suggestion } from '../common/nearest.js';
 import { AT_LEAST_ZERO, readKey, readNumber } from '../common/validation.js';
 import type { CircuitRequest } from '../engine/generated.js';
 import { Execution } from '../execution/execution.js';
@@ -31,21 +31,20 @@ function methodsOf({ name, kind }: Subject): readonly string[] {
 }
 
 async function unknownName(reader: ScopeReader, name: string, scopeName: string): Promise<ScopeError> {
-  let meant: string | undefined;
+  let help = '';
   try {
-    const names = (await reader.list()).map((listed) => displayedName(listed.name));
-    meant = nearest(
+    const others = (await reader.list()).filter((listed) => listed.name !== name);
+    help = suggestion(
       displayedName(name),
-      names.filter((other) => other !== displayedName(name)),
+      others.map((other) => displayedName(other.name)),
     );
   } catch {
     // A Redis user may control a name without the right to list them.
   }
-  const suggestion = meant === undefined ? '' : ` Did you mean ${JSON.stringify(meant)}?`;
-  return new ScopeError(`This scope has nothing named "${name}".${suggestion}`, scopeName);
+  return new ScopeError(`This scope has nothing named "${name}".${help}`, scopeName);
 }
 
-/** A limiter or a breaker goes before a bulkhead of the same name, and that before a retry budget. */
+/** If several kinds have the name, the choice is a limiter or a breaker, then a bulkhead, and then a retry budget. */
 export async function findSubject(reader: ScopeReader, name: string, scopeName: string): Promise<Subject> {
   const [own] = subjectsOf(name, await reader.read(name));
   if (own !== undefined && own.kind !== BUDGET_KIND) return own;
@@ -94,16 +93,14 @@ export class NameControl implements Control {
 
   pause(ms: number, key?: string): Promise<void> {
     return this.#run('pause', async (reader, subject) => {
-      const [{ name, settings }, checkedMs, checked] = [
-        subject,
-        readNumber('ms', ms, AT_LEAST_ZERO),
-        this.#readKey(key),
-      ];
-      // Under any other than its real settings, a record would lose what it owes.
+      const { name, settings } = subject;
+      const checkedMs = readNumber('ms', ms, AT_LEAST_ZERO);
+      const checked = this.#readKey(key);
+      // A store that is opened with guessed settings would lose what the key owes, so its record is paused directly.
       const isDone =
         settings === undefined && checked !== undefined && (await reader.pauseRecord(name, checked, checkedMs));
       if (!isDone) await this.#useLimiter(reader, subject, (store) => store.pause(checked, checkedMs));
-      // In an outage a store pauses only this thread's stand-in. A read then fails, and the caller learns of that.
+      // In an outage a store pauses only this thread's fallback limiter. This read then fails, and so tells the caller.
       await reader.read(name);
       if (checked !== undefined) await notePausedKey(this.#access, name, checked, checkedMs).catch(ignore);
     });

@@ -5,14 +5,14 @@ import type { ScopeAccess } from '../scopes/reader.js';
 
 /** So that the descriptions of many names never hold up a decision for long. */
 const WRITES_AT_ONCE = 32;
-/** Names may be constructed faster than they are described. One beyond these waits for the next check, if it lives. */
+/** Names may be constructed faster than they are described. Any beyond this many are stored at the next check. */
 const MAX_WAITING = 5000;
 /** Every description is renewed this often, which is well within the shortest time for which one is kept. */
 const RENEWAL_INTERVAL_MS = 20 * 60_000;
 
 interface Kept {
   write: NoteWrite;
-  /** Until it has been stored once, it replaces another sharer's description. */
+  /** True until the first write, which replaces any other sharer's description. A renewal never does. */
   isNew: boolean;
   /** Keeps the keeper, and so its timer, alive while the name is in use. */
   readonly keeper: DescriptionKeeper;
@@ -87,7 +87,7 @@ export class DescriptionKeeper {
     this.#due.clear();
   }
 
-  /** Gives the text that was there. */
+  /** Resolves to the note's earlier text, or to `null` if there was no note. */
   async #store(kept: Kept): Promise<string | null> {
     const { write, isNew } = kept;
     const found = await this.#access.writeNote(isNew ? write : { ...write, replaces: write.text }, false);
@@ -100,7 +100,7 @@ export class DescriptionKeeper {
   }
 
   async #sendBatches(): Promise<void> {
-    // The names that a program constructs together then leave together.
+    // Waiting one microtask puts the names that a program constructs together into one batch.
     await undefined;
     while (this.#due.size > 0) {
       const batch: Kept[] = [];

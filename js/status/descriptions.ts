@@ -13,7 +13,7 @@ export const BUDGET_KIND = 'retryBudget';
 
 export type Settings = Record<string, unknown>;
 
-export interface Description {
+export interface StoredDescription {
   readonly kind: string;
   readonly settings: Settings;
 }
@@ -73,12 +73,12 @@ function breakerSettings({ window, rate, ...rules }: CircuitRules, quorum: numbe
   };
 }
 
-function encode(description: Description): string {
+function encode(description: StoredDescription): string {
   return JSON.stringify(description, (_, value) => (value === Number.POSITIVE_INFINITY ? 'Infinity' : value));
 }
 
 /** `undefined` for a text that no sharer can have written. */
-export function decodeDescription(text: string): Description | undefined {
+export function decodeDescription(text: string): StoredDescription | undefined {
   try {
     const found = JSON.parse(text, (_, value) => (value === 'Infinity' ? Number.POSITIVE_INFINITY : value));
     return typeof found.kind === 'string' && typeof found.settings === 'object' && found.settings ? found : undefined;

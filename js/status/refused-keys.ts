@@ -18,7 +18,7 @@ type Count = [key: string, refusals: number, rank: number];
 
 /**
  * Finds the frequent keys in bounded memory, as Misra and Gries do. Dropping keys lowers the rank of the rest, so that a
- * key which is refused steadily displaces one that no longer is. `refusals` counts from when a key was last taken in.
+ * key which is refused steadily displaces one that no longer is. `refusals` restarts when a dropped key returns.
  */
 class Tally {
   readonly #counts = new Map<string, Count>();

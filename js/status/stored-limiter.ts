@@ -3,14 +3,14 @@ import { ALGORITHM_NAMES, type Algorithm, DEFAULT_SEGMENTS } from '../engine/gen
 import { readLimit } from '../policies/rate-limiter/algorithms.js';
 import { CostReader } from '../policies/rate-limiter/costs.js';
 import type { OverriddenLimiter } from '../policies/rate-limiter/overrides.js';
-import type { LimiterSpec } from '../policies/rate-limiter/store.js';
+import { DEFAULT_LEASE_MS, type LimiterSpec } from '../policies/rate-limiter/store.js';
 import { isBulkhead, type Settings } from './descriptions.js';
 
 export type StoredLimiter = LimiterSpec & OverriddenLimiter;
 
 /**
- * Stands for settings that are unknown. A record that is started under these has the whole of any real limit, and no
- * real window is shorter.
+ * Used for a name that has stored no settings. These values cannot hold a real sharer back: a record that starts under
+ * them is full for any limit, and its window is no longer than any real one.
  */
 const UNKNOWN_SETTINGS = {
   limit: Number.POSITIVE_INFINITY,
@@ -31,17 +31,20 @@ function limitsIn(text: string): { name: string | undefined; algorithm: Algorith
   }));
 }
 
-/** `undefined` if `kind` is no limiter's that this release knows. */
+/** `undefined` if `kind` is not a kind of limiter that this release knows. */
 export function storedLimiter(name: string, kind: string, settings: Settings | undefined): StoredLimiter | undefined {
   const { combined, single, shards = 1 } = KIND.exec(kind)?.groups ?? {};
   const parts = limitsIn(combined ?? single ?? '');
   if (parts.length === 0 || parts.some(({ algorithm }) => !ALGORITHM_NAMES.includes(algorithm))) return undefined;
-  const optionsOf = (limitName: string | undefined): object => {
+  const settingsOfLimit = (limitName: string | undefined): object => {
     if (settings === undefined) return UNKNOWN_SETTINGS;
     if (isBulkhead(name, kind)) return { limit: settings.maxConcurrent };
     return limitName === undefined ? settings : ((settings.limits as Settings)[limitName] as object);
   };
-  const limits = parts.map((part) => ({ ...readLimit(part.algorithm, optionsOf(part.name)), segments: part.segments }));
+  const limits = parts.map((part) => ({
+    ...readLimit(part.algorithm, settingsOfLimit(part.name)),
+    segments: part.segments,
+  }));
   const limitNames = combined === undefined ? undefined : parts.map((part) => part.name as string);
   return {
     name,
@@ -49,11 +52,11 @@ export function storedLimiter(name: string, kind: string, settings: Settings | u
     limits,
     limitNames,
     isBulkhead: isBulkhead(name, kind),
-    // A larger number than the sharers' own would let the table grow.
+    // If the sharers' `maxKeys` is unknown, the smallest one is safe: a larger one than theirs would let the table grow.
     maxKeys: settings === undefined ? 1 : (settings.maxKeys as number | undefined),
     shards: Number(shards),
     reservedShare: Number(settings?.reservedShare ?? 0),
-    leaseMs: Number(settings?.leaseMs ?? 10_000),
+    leaseMs: Number(settings?.leaseMs ?? DEFAULT_LEASE_MS),
     costs: new CostReader(limits, limitNames),
     keepsSpacing: false,
   };

@@ -1,7 +1,7 @@
 import type { NameReading, NoteWrite } from '../engine/readers.js';
 import { displayedName } from '../scopes/scope.js';
 import type { StatusEntry } from '../scopes/status.js';
-import { BUDGET_KIND, type Description, decodeDescription, type Settings } from './descriptions.js';
+import { BUDGET_KIND, decodeDescription, type Settings, type StoredDescription } from './descriptions.js';
 
 /** One limiter, breaker or retry budget in a scope, as far as its name has been read. */
 export interface Subject {
@@ -14,8 +14,8 @@ export interface Subject {
 
 /** The limiter or the breaker of that name, and then its retry budget, if it has them. */
 export function subjectsOf(name: string, reading: NameReading, listedKinds: readonly string[] = []): Subject[] {
-  // A description that has expired is still true of state that is there.
-  const described = (topic: NoteWrite['topic'], hasState: boolean): Description | undefined => {
+  // An expired description counts as long as the state that it describes exists.
+  const described = (topic: NoteWrite['topic'], hasState: boolean): StoredDescription | undefined => {
     const note = reading.notes.find((it) => it.topic === topic && (hasState || !it.isExpired));
     return note && decodeDescription(note.text);
   };

@@ -64,7 +64,7 @@ export class LocalLimiterStore extends MemoryLimiterStore {
     this.#location.link.wakeWaiters();
   }
 
-  /** A turn that stayed would hold up other callers until the clock moves on. */
+  /** Giving up a turn never fails, or the turn would hold up other callers until the fake clock moves on. */
   override giveUpTurn(key: Key, since: number): void {
     this.#location.exempt(() => super.giveUpTurn(key, since));
   }

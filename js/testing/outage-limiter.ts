@@ -140,7 +140,7 @@ export class LocalDecider implements Decider {
   /** The key's store. At its first use in each outage, it takes over the key's settings, spending and pause. */
   #storeFor(key: Key): MemoryLimiterStore {
     const known = this.#keys.get(key);
-    if (known?.outage === this.#link.outages) return known.store;
+    if (known?.outage === this.#link.outageCount) return known.store;
     const { used, settings, pausedMs } = this.#server.useOf(key);
     const { limits, costs } = this.#spec;
     const own = limits.map((limit, index) =>
@@ -159,7 +159,7 @@ export class LocalDecider implements Decider {
       );
     }
     store.pause(key, Math.max(pausedMs, this.#pausedUntil - this.#link.now()));
-    this.#keys.set(key, { store, outage: this.#link.outages });
+    this.#keys.set(key, { store, outage: this.#link.outageCount });
     return store;
   }
 
@@ -187,7 +187,7 @@ export class LocalDecider implements Decider {
     return store;
   }
 
-  /** The leases that the server granted count only during a decision, since the server hears of their release. */
+  /** Adds the slots that the server has granted for the length of one decision, since only the server is told of their release. */
   #withServersSlots<T>(key: Key, decide: (store: MemoryLimiterStore) => T): T {
     const store = this.#storeFor(key);
     const { costs, limits } = this.#spec;

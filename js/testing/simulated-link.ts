@@ -23,7 +23,7 @@ export class SimulatedLink {
   /** The `policyName` of the scope's errors. */
   readonly name: string;
   /** How many outages have begun. */
-  outages = 0;
+  outageCount = 0;
   isClosed = false;
   readonly #isRemote: boolean;
   readonly #standIns = new Map<string, unknown>();
@@ -88,7 +88,7 @@ export class SimulatedLink {
     const startTimerFor = (lifeMs: number): Timer =>
       startBackgroundTimer(() => this.#tell((listener) => listener.onLeasesLost()), lifeMs + 1);
     this.#leaseTimers = Array.from(this.#leaseLivesMs, startTimerFor);
-    this.outages++;
+    this.outageCount++;
     this.reporter.begin(this.error());
   }
 

@@ -43,7 +43,7 @@ export function localKind<Spec, State>(
   };
 }
 
-/** A constructor cannot know that Redis holds another kind under its name, so that error of `open` is left to the calls. */
+/** If the name holds another kind, the calls fail and not the constructor, since that is how a `RedisScope` behaves. */
 export function remoteState<Spec, State>(
   kind: StateKind<Spec, State>,
   spec: Spec,

@@ -1,5 +1,5 @@
 import { isPromise, isThenable } from '../../common/callbacks.js';
-import { type Description, gauge, queueDepthGauge } from '../../common/description.js';
+import { type Description, gauge, type LimiterRefusal, queueDepthGauge } from '../../common/description.js';
 import { RateLimitRejectedError } from '../../common/errors.js';
 import { type OptionNames, warnOfMisspellings } from '../../common/misspellings.js';
 import { forwardProxies, rememberSelf, unproxied } from '../../common/proxies.js';
@@ -40,9 +40,9 @@ import { CostReader } from './costs.js';
 import { HeldLease } from './lease.js';
 import { lowerTo } from './lowering.js';
 import { MemoryLimiterStore } from './memory-store.js';
-import { type PermitRefusal, Permits } from './permits.js';
+import { Permits } from './permits.js';
 import { LIMITER_STATE_KIND } from './state-kind.js';
-import type { LimiterSpec } from './store.js';
+import { DEFAULT_LEASE_MS, type LimiterSpec } from './store.js';
 import type {
   IRateLimiterStrategy,
   Lease,
@@ -65,7 +65,6 @@ const SHARDS: Rule = {
 /** Stands for the time of a charge that a user's own method has made, which is not known. */
 const CHARGED_LONG_AGO = Number.NEGATIVE_INFINITY;
 
-const DEFAULT_LEASE_MS = 10_000;
 const LEASE_MS: Rule = { text: 'a number from 100 to 86,400,000', allows: (ms) => ms >= 100 && ms <= 86_400_000 };
 
 const LEASE_OPTIONS: OptionNames<LeaseRequest> = {
@@ -259,7 +258,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     request: PermitRequest | undefined,
     waitMs: number | undefined,
     cancellation: Cancellation,
-  ): PermitRefusal | undefined | Promise<PermitRefusal | undefined> {
+  ): LimiterRefusal | undefined | Promise<LimiterRefusal | undefined> {
     const self = #permits in this ? this : unproxied<Limiter<TSettings, TDecision>>(this);
     const verdict = self.#obtain(self.#check(request), waitMs, cancellation, request);
     if (typeof verdict === 'number') return undefined;
@@ -272,7 +271,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     request: PermitRequest | undefined,
     waitMs: number | undefined,
     cancellation: Cancellation,
-  ): HeldLease | PermitRefusal | Promise<HeldLease | PermitRefusal> {
+  ): HeldLease | LimiterRefusal | Promise<HeldLease | LimiterRefusal> {
     const self = #permits in this ? this : unproxied<Limiter<TSettings, TDecision>>(this);
     const checked = self.#check(request);
     const verdict = self.#obtain(checked, waitMs, cancellation, request);
@@ -373,7 +372,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     return isThenable(answer) ? untilAborted(answer, cancellation).then(joinUnless) : joinUnless(answer);
   }
 
-  #leaseOrRefusal(request: CheckedRequest, verdict: Verdict): HeldLease | PermitRefusal {
+  #leaseOrRefusal(request: CheckedRequest, verdict: Verdict): HeldLease | LimiterRefusal {
     return typeof verdict === 'number' ? this.#permits.leaseOf(request, verdict) : this.#permits.explain(verdict);
   }
 
@@ -398,7 +397,7 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   }
 
   /** @internal The lease of a permit that a user's own method has granted. It can be charged more, but refunds nothing. */
-  static leaseAfterOverride(limiter: Limiter, request: PermitRequest | undefined): HeldLease {
+  static leaseOfUserPermit(limiter: Limiter, request: PermitRequest | undefined): HeldLease {
     const self = unproxied(limiter);
     const checked = self.#check(request);
     return self.#permits.leaseOf(

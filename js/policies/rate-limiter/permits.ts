@@ -16,8 +16,6 @@ import { type CheckedRequest, type Key, type Verdict, Waiters } from './waiters.
 /** The priority that a store is given for a caller behind its own thread's waiters. */
 const BEHIND_QUEUE = Number.NEGATIVE_INFINITY;
 
-export type PermitRefusal = LimiterRefusal;
-
 /** How errors, warnings and decisions name a limiter and its limits. */
 export interface LimiterNames {
   readonly className: string;
@@ -79,7 +77,7 @@ export class Permits implements Lender {
   leaseOf({ key, costs }: CheckedRequest, chargedAt: number): HeldLease {
     const lease = new HeldLease(this, key, costs, chargedAt);
     if (this.memory === undefined && this.costs.hasSlots) {
-      (this.store as RemoteLimiterStore).track?.(key, chargedAt, costs, lease);
+      (this.store as RemoteLimiterStore).track(key, chargedAt, costs, lease);
     }
     return lease;
   }
@@ -102,7 +100,7 @@ export class Permits implements Lender {
     return toDecision(answer, answer.refusal && this.#deferred(key, answer.refusal), this.#names.limitNames);
   }
 
-  /** Takes note of the last word on a caller's request: a refusal, or `undefined` for a permit. */
+  /** Counts and announces how a caller's request ended: with a refusal, or with `undefined` for a permit. */
   conclude(key: Key, refusal: Refusal | undefined): void {
     if (refusal !== undefined) {
       this.notice(refusal);
@@ -114,7 +112,7 @@ export class Permits implements Lender {
     );
   }
 
-  explain(refusal: Refusal): PermitRefusal {
+  explain(refusal: Refusal): LimiterRefusal {
     this.notice(refusal);
     const { retryAfterMs, reason, limit } = refusal;
     const limitName = reason === 'limit' ? this.#names.limitNames?.[limit] : undefined;

@@ -1,5 +1,5 @@
 import { type Awaitable, isThenable } from '../../common/callbacks.js';
-import type { Description, ReportedEvent } from '../../common/description.js';
+import type { Description, LimiterRefusal, ReportedEvent } from '../../common/description.js';
 import { RateLimitRejectedError } from '../../common/errors.js';
 import { PolicyEventEmitter } from '../../common/events.js';
 import type { OptionNames } from '../../common/misspellings.js';
@@ -16,7 +16,6 @@ import type { Cost, ExecutionContext, PolicyOptions } from '../../execution/type
 import { untilAborted } from '../../execution/waits.js';
 import { HeldLease } from './lease.js';
 import { isBuiltIn, Limiter } from './limiter.js';
-import type { PermitRefusal } from './permits.js';
 import { runWithLease } from './run-with-lease.js';
 import type { IRateLimiterStrategy, PermitRequest } from './types.js';
 
@@ -42,10 +41,10 @@ const OPTIONS: OptionNames<RateLimiterPolicyOptions> = {
 };
 
 /** A user's strategy gives no reason, and no time to retry. */
-const UNEXPLAINED: PermitRefusal = { retryAfterMs: undefined };
+const UNEXPLAINED: LimiterRefusal = { retryAfterMs: undefined };
 
 /** A lease is needed only for slots, and for a cost that may be corrected. A plain permit is `undefined`. */
-type Answer = HeldLease | PermitRefusal | undefined;
+type Answer = HeldLease | LimiterRefusal | undefined;
 
 /** Runs the operation only with a permit, and holds its slots until the operation has ended. */
 export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
@@ -133,7 +132,7 @@ export class RateLimiterPolicy<TResult = unknown> extends BasePolicy<TResult> {
         : this.#strategy.waitForPermit(waitMs === Number.POSITIVE_INFINITY ? 0 : waitMs > 0 ? waitMs : 1, ...extra);
     if (!(await untilAborted(answer, call.cancellation))) return UNEXPLAINED;
     const isCorrectable = request?.cost !== undefined && this.#strategy instanceof Limiter;
-    return isCorrectable ? Limiter.leaseAfterOverride(this.#strategy as Limiter, request) : undefined;
+    return isCorrectable ? Limiter.leaseOfUserPermit(this.#strategy as Limiter, request) : undefined;
   }
 
   #proceed(

@@ -40,7 +40,7 @@ export async function collectOverrides(readPage: ReadPage): Promise<StoredOverri
   );
 }
 
-/** Whether the changes can make a permit take longer to return. A window's does so whatever its limit. */
+/** Whether the changes can make a permit take longer to return. In a window, only a new length can. */
 export function mayProlongDebt(limits: readonly LimitSpec[], changes: readonly SettingsChange[]): boolean {
   return limits.some(({ algorithm }, index) => {
     const { limit, periodMs, burst } = changes[index] ?? {};
@@ -49,7 +49,7 @@ export function mayProlongDebt(limits: readonly LimitSpec[], changes: readonly S
   });
 }
 
-/** A record expires once it owes nothing, which its last call worked out before the override. */
+/** Extends each record's expiry, which its last call set for the settings before the override. */
 export async function keepRecords(name: string, readPage: ReadPage): Promise<void> {
   const refusal = await walk(readPage);
   if (refusal === undefined) return;

@@ -3,7 +3,7 @@ import { type LinkListener, REDIS_SCOPE_NAME, type RedisLink } from '../../scope
 import type { HeldLease } from './lease.js';
 import type { Key, Waiters } from './waiters.js';
 
-/** A key that has not been asked for in this long has no waiters left, or has so many beside it that it can wait. */
+/** A key that has not been asked for in this long is forgotten. Any waiters that it still has then ask on their timer. */
 const TOPIC_LIFE_MS = 5000;
 
 const LOST =

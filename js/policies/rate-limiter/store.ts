@@ -26,6 +26,8 @@ export interface LimiterSpec {
   readonly useRefusalCounter?: ((count: (key: string) => void) => void) | undefined;
 }
 
+export const DEFAULT_LEASE_MS = 10_000;
+
 /** The engine takes `maxKeys` as 32 bits. */
 export const MAX_KEYS = 2 ** 32 - 1;
 
