@@ -198,3 +198,143 @@ impl Shedder {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MAX_DELAY_MS: f64 = 50.0;
+
+    struct EventLoop {
+        shedder: Shedder,
+        now: f64,
+    }
+
+    impl EventLoop {
+        fn new() -> Self {
+            let (mut shedder, now) = (Shedder::new(MAX_DELAY_MS), 5000.0);
+            shedder.start(now);
+            Self { shedder, now }
+        }
+
+        /// Returns whether the timer goes on.
+        fn tick_after(&mut self, delay_ms: f64) -> bool {
+            self.now += TICK_MS + delay_ms;
+            self.shedder.tick(self.now)
+        }
+
+        fn with_delays(delays_ms: &[f64]) -> Self {
+            let mut event_loop = Self::new();
+            delays_ms.iter().for_each(|&delay_ms| _ = event_loop.tick_after(delay_ms));
+            event_loop
+        }
+
+        /// For `turns` turns, each priority calls once a millisecond, and an admitted call works for
+        /// `work_ms`. Returns the share of each priority's calls that was admitted.
+        fn flood(&mut self, priorities: &[f64], work_ms: f64, turns: usize) -> Vec<f64> {
+            let (mut calls, mut admitted) = (0.0, vec![0.0; priorities.len()]);
+            for _ in 0..turns {
+                let mut busy_ms = 0.0;
+                for _ in 0..(TICK_MS + self.shedder.delay_ms()).min(1000.0) as usize {
+                    calls += 1.0;
+                    for (count, &priority) in admitted.iter_mut().zip(priorities) {
+                        if self.shedder.admit(priority, self.now + busy_ms) {
+                            (*count, busy_ms) = (*count + 1.0, busy_ms + work_ms);
+                        }
+                    }
+                }
+                self.tick_after((busy_ms - TICK_MS).max(0.0));
+            }
+            admitted.iter().map(|count| count / calls).collect()
+        }
+    }
+
+    #[test]
+    fn three_late_ticks_close_together_begin_an_overload() {
+        let overloads =
+            |delays_ms: &[f64]| EventLoop::with_delays(delays_ms).shedder.is_overloaded();
+        assert!(overloads(&[51.0, 51.0, 51.0]));
+        assert!(!overloads(&[51.0, 51.0]));
+        assert!(!overloads(&[50.0; 9]));
+        assert!(overloads(&[51.0, 51.0, 40.0, 30.0, 51.0]));
+        assert!(!overloads(&[51.0, 51.0, 50.0, 50.0, 51.0]));
+        assert!(!overloads(&[1000.0, 700.0, 500.0, 300.0, 100.0]), "a draining backlog");
+        assert!(overloads(&[1000.0, 1000.0, 700.0, 700.0]));
+    }
+
+    #[test]
+    fn the_third_late_turn_is_cut_short_by_its_own_calls() {
+        let admits = |delays_ms: &[f64], after_ms| {
+            let EventLoop { mut shedder, now } = EventLoop::with_delays(delays_ms);
+            shedder.admit(0.0, now + after_ms)
+        };
+        assert!(!admits(&[51.0, 51.0], 61.0));
+        assert!(admits(&[51.0, 51.0], 60.0));
+        assert!(admits(&[51.0], 61.0));
+    }
+
+    #[test]
+    fn a_flood_is_held_at_the_maximum_delay_by_refusing_the_lowest_priorities() {
+        let (mut event_loop, priorities) = (EventLoop::new(), [0.0, 5.0, -1.0]);
+        // The loop has time for all of one priority and a half of the next.
+        let work_ms = 1.0 / 1.5;
+        event_loop.flood(&priorities, work_ms, 100);
+        let shares = event_loop.flood(&priorities, work_ms, 100);
+        assert!((shares[0] - 0.5).abs() < 0.03, "{shares:?}");
+        assert_eq!(shares[1..], [1.0, 0.0]);
+        assert!((event_loop.shedder.delay_ms() - MAX_DELAY_MS).abs() < 5.0);
+
+        event_loop.flood(&[5.0], 2.0, 200);
+        assert!((event_loop.flood(&[5.0], 2.0, 100)[0] - 0.5).abs() < 0.03);
+        assert_eq!(event_loop.shedder.levels.len(), 1, "unused priorities are forgotten");
+    }
+
+    #[test]
+    fn more_priorities_than_levels_are_still_refused_from_the_lowest_up() {
+        let (mut event_loop, priorities) =
+            (EventLoop::new(), Vec::from_iter((0..40).rev().map(f64::from)));
+        event_loop.flood(&priorities, 1.0 / 10.5, 80);
+        let shares = event_loop.flood(&priorities, 1.0 / 10.5, 20);
+        assert!(shares.is_sorted_by(|higher, lower| higher >= lower), "{shares:?}");
+        assert_eq!((shares[4], shares[20]), (1.0, 0.0));
+    }
+
+    #[test]
+    fn the_first_ration_is_what_would_have_fitted_the_late_turn() {
+        let mut event_loop = EventLoop::with_delays(&[170.0, 170.0]);
+        let admitted = |EventLoop { shedder, now }: &mut EventLoop| {
+            (0..90).filter(|_| shedder.admit(0.0, *now)).count()
+        };
+        assert_eq!(admitted(&mut event_loop), 90);
+        event_loop.tick_after(170.0);
+        assert_eq!(admitted(&mut event_loop), 30);
+        // A turn whose ration went unused adds one call at most.
+        event_loop.tick_after(MAX_DELAY_MS);
+        event_loop.tick_after(MAX_DELAY_MS);
+        assert_eq!(admitted(&mut event_loop), 31);
+        // A long pause counts as 100 ms at twice the maximum: 30 × e^-0.2.
+        event_loop.tick_after(200.0);
+        assert_eq!(admitted(&mut event_loop), 24);
+    }
+
+    #[test]
+    fn an_overload_ends_after_a_second_under_half_the_maximum() {
+        let ticks_left = |delay_ms| {
+            let mut event_loop = EventLoop::with_delays(&[51.0; 3]);
+            (1..500).find(|_| {
+                assert!(event_loop.tick_after(delay_ms));
+                !event_loop.shedder.is_overloaded()
+            })
+        };
+        assert_eq!([0.0, 24.0, 25.0].map(ticks_left), [Some(100), Some(30), None]);
+    }
+
+    #[test]
+    fn the_timer_stops_at_the_first_punctual_tick_two_seconds_after_a_call() {
+        let mut event_loop = EventLoop::with_delays(&[0.0; 50]);
+        assert_eq!((51..500).find(|_| !event_loop.tick_after(0.0)), Some(200));
+        event_loop.shedder.admit(0.0, event_loop.now);
+        assert_eq!((1..500).find(|_| !event_loop.tick_after(0.0)), Some(200));
+        assert_eq!([51.0, 50.0].map(|delay_ms| event_loop.tick_after(delay_ms)), [true, false]);
+    }
+}

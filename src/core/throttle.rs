@@ -55,3 +55,21 @@ impl Throttle {
         &mut self.buckets[PARTS - 1]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_the_requests_beyond_the_ratio_until_they_leave_the_window() {
+        let mut throttle = Throttle::new(3.0, 1000.0);
+        (0..6).for_each(|call| throttle.record(call < 2, 0.0));
+        assert_eq!(throttle.refuse(0.0, 0.0), None);
+        throttle.record(false, 0.0);
+        assert_eq!(throttle.refuse(0.125, 500.0), None);
+        assert_eq!(throttle.refuse(0.124, 500.0), Some(0.125));
+        // The refusal counts as a request, and stays when the others have gone.
+        let probabilities = [999.0, 1000.0, 1500.0].map(|now| throttle.probability(now));
+        assert_eq!(probabilities, [2.0 / 9.0, 0.5, 0.0]);
+    }
+}

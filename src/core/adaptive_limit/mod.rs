@@ -9,6 +9,8 @@
 //! leave the others' queue in place, and take that for the baseline. Routine probes therefore start
 //! at round times of the wall clock, where those of all clients coincide.
 
+#[cfg(test)]
+mod tests;
 mod window;
 
 use window::{RESOLUTION_MS, Summary, Window};
@@ -305,42 +307,5 @@ impl AdaptiveLimit {
             self.to_skip = limit;
         }
         self.limit = limit;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use strum::VariantArray;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::core::seeded::config())]
-
-        #[test]
-        fn the_limit_stays_within_its_bounds_whatever_happens(
-            min in 1u8..30,
-            span in 0u8..100,
-            runs in prop::collection::vec(
-                (0usize..4, prop_oneof![Just(0.0), -5.0..500.0, Just(1e12)], -20.0..200.0, 0u8..50, any::<bool>(), 1..150),
-                0..30,
-            ),
-        ) {
-            let (min, max) = (f64::from(min), f64::from(min + span));
-            let (mut adaptive, mut now) = (AdaptiveLimit::new(min, max), 1.7e12);
-            for (kind, latency_ms, gap_ms, others, is_full, count) in runs {
-                for _ in 0..count {
-                    now += gap_ms;
-                    if is_full {
-                        adaptive.note_full();
-                    }
-                    let kind = SampleKind::VARIANTS[kind];
-                    adaptive.record(Sample { kind, latency_ms, others: others.into() }, now);
-                    prop_assert!((min..=max).contains(&adaptive.limit()));
-                    prop_assert!(adaptive.baseline_ms.is_none_or(f64::is_finite));
-                }
-            }
-        }
     }
 }

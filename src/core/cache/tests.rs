@@ -57,3 +57,76 @@ fn a_large_capacity_takes_no_memory_until_it_is_used() {
     index.insert(1, f64::INFINITY);
     assert!(index.bytes() < 1000);
 }
+
+const CAPACITY: u32 = 100;
+
+/// The share of hits in the second half of `keys`.
+fn hit_rate(keys: impl Iterator<Item = u32>) -> f64 {
+    let (mut index, keys) = (CacheIndex::new(CAPACITY), Vec::from_iter(keys));
+    let (mut slots, mut key_in, mut hits) = (HashMap::new(), HashMap::new(), 0);
+    for (count, &key) in keys.iter().enumerate() {
+        if let Some(&slot) = slots.get(&key) {
+            index.touch(slot);
+            hits += u32::from(count >= keys.len() / 2);
+            continue;
+        }
+        let slot = index.insert(key.wrapping_mul(0x9e37_79b9), f64::INFINITY);
+        key_in.insert(slot, key).and_then(|evicted| slots.remove(&evicted));
+        slots.insert(key, slot);
+    }
+    f64::from(hits) / (keys.len() / 2) as f64
+}
+
+#[test]
+fn popular_keys_outlast_a_scan() {
+    let keys = (0..12_000).map(|count| if count % 3 == 0 { count / 3 % 80 } else { 1000 + count });
+    let rate = hit_rate(keys);
+    assert!(rate > 0.32, "{rate}, of a possible third");
+}
+
+#[test]
+fn a_loop_that_is_too_long_keeps_most_of_what_fits() {
+    let rate = hit_rate((0..12_000).map(|count| count % (2 * CAPACITY)));
+    assert!(rate > 0.4, "{rate}, of a possible half");
+}
+
+#[test]
+fn the_window_grows_for_keys_that_are_popular_only_briefly() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let rate = hit_rate((0..30_000).map(|count| count / 4 + random.u32(..60)));
+    assert!(rate > 0.72, "{rate}, of a possible 0.755");
+}
+
+#[test]
+fn new_favourites_displace_old_ones() {
+    let rate = hit_rate((0..20_000).map(|count| count % 90 + if count < 6000 { 0 } else { 1000 }));
+    assert!(rate > 0.99, "{rate}");
+}
+
+#[test]
+fn a_hit_moves_the_shares_by_what_its_slots_earn_within_bounds() {
+    let mut shares = shares::Shares::new(1000);
+    let mut after = |favour: fn(&mut shares::Shares, f64), slots| {
+        favour(&mut shares, slots);
+        (shares.window(), shares.protected())
+    };
+    assert_eq!(after(shares::Shares::favour_window, 0.5), (210, 632));
+    assert_eq!(after(shares::Shares::favour_main, 2.0), (160, 672));
+    assert_eq!(after(shares::Shares::favour_window, 0.01), (980, 16));
+    assert_eq!(after(shares::Shares::favour_main, 0.01), (10, 792));
+}
+
+#[test]
+fn an_evicted_key_is_recalled_with_a_count_that_halves_in_each_epoch() {
+    let often = (0..20).fold(history::Frequency::default(), |it, _| it.with_use(255));
+    assert_eq!([255, 0, 1, 100].map(|epoch| often.at(epoch)), [15, 7, 3, 0]);
+
+    // The records of this capacity are made in two steps, and the second key's is the last.
+    let (mut history, hashes) = (history::History::new(2000), [1, u32::MAX, 1 << 31]);
+    assert_eq!(history.bytes(), 0);
+    hashes.iter().for_each(|&hash| history.remember(hash, often));
+    let recall = |hash| history.recall(hash).map(|it| (it.frequency.at(255), it.evictions_since));
+    assert_eq!(hashes.map(recall), [Some((15, 2)), Some((15, 1)), Some((15, 0))]);
+    assert_eq!([2, 1 << 30].map(recall), [None, None]);
+    assert_eq!(history.bytes(), 64_000);
+}

@@ -1,5 +1,9 @@
 //! What a single record answers. Whole limiters are tested in `state::kinds::limiter`.
 
+mod leases;
+mod overrides;
+mod serving;
+
 use super::control::Base;
 use super::turn::Turn;
 use super::*;
