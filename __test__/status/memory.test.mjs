@@ -50,6 +50,63 @@ test('more names and keys than a first table holds are all counted', async () =>
   expect(entries[0].keys).toBe(10_500);
 });
 
+/** Makes each reading of the clock a second later, so that `status()` gives way at every step. */
+function slowDownSteps() {
+  let now = performance.now();
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => (now += 1000));
+  onTestFinished(() => clock.mockRestore());
+}
+
+async function turnsDuring(promise) {
+  let turns = 0;
+  let immediate = setImmediate(function count() {
+    turns++;
+    immediate = setImmediate(count);
+  });
+  await promise;
+  clearImmediate(immediate);
+  return turns;
+}
+
+test.for([ProcessScope, HostScope])(
+  'status lets the event loop run between keys and between names %#',
+  async (Scope) => {
+    const scope = newScope(Scope);
+    const limiter = limiterIn(scope, { burst: 5 });
+    for (let key = 0; key < 21_000; key++) limiter.acquire({ key, cost: key === 20_000 ? 3 : 1 });
+    slowDownSteps();
+    const status = scope.status();
+    expect(await turnsDuring(status)).toBeGreaterThanOrEqual(6);
+    expect(await status).toMatchObject([{ keys: 21_000, limits: [{ used: 3 }] }]);
+
+    for (let index = 0; index < 70; index++) limiterIn(scope, { name: `api-${index}`, maxKeys: 1 });
+    expect(await turnsDuring(scope.status())).toBeGreaterThanOrEqual(70);
+  },
+);
+
+test.for([ProcessScope, HostScope])('status lists each of many overrides once %#', async (Scope) => {
+  const scope = newScope(Scope);
+  limiterIn(scope);
+  const control = await scope.control('api');
+  const keys = Array.from({ length: 300 }, (_, index) => `${1000 + index}`);
+  for (const key of [undefined, ...keys]) await control.override({ limit: 2 }, { key });
+  const { override, keyOverrides } = await control.status();
+  expect([override.settings, keyOverrides.map(({ key }) => key)]).toEqual([{ limit: 2 }, keys]);
+});
+
+test.for([1, 3])('status rejects, and brings nothing back, if the scope is removed after %i turns', async (turns) => {
+  const [directory, name] = [newDirectory(), 'shop'];
+  const scope = new HostScope({ name, directory });
+  const limiter = limiterIn(scope);
+  for (let key = 0; key < 13_000; key++) limiter.acquire({ key });
+  slowDownSteps();
+  const rejects = expect(scope.status()).rejects.toThrow(/closed/);
+  for (let turn = 0; turn < turns; turn++) await new Promise(setImmediate);
+  await scope.remove();
+  await rejects;
+  expect(readdirSync(directory)).toEqual([]);
+});
+
 test('the descriptions of dead breakers make room for new ones', async () => {
   let now = 1;
   const directory = newDirectory();

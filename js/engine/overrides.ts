@@ -39,16 +39,18 @@ export function setOverride(
   native.setOverride(core.handle, key, changes as Native.LimitNumbers[], ttlMs, now);
 }
 
-export function listOverrides(core: LimiterCore, now: Now): StoredOverride[] {
-  return native.listOverrides(core.handle, now);
+/** Pages count from 0. */
+export function listOverrides(core: LimiterCore, page: number, now: Now): Native.OverridesInMemory {
+  return native.listOverrides(core.handle, page, now);
 }
 
 export function useOfKey(core: LimiterCore, key: Key, now: Now): KeyUse {
   return native.useOfKey(core.handle, key, now) as KeyUse;
 }
 
-export function useOfKeys(core: LimiterCore, now: Now): UseOfKeys {
-  return native.useOfKeys(core.handle, now);
+/** Pages count from 0. */
+export function useOfKeys(core: LimiterCore, page: number, now: Now): UseOfKeys {
+  return native.useOfKeys(core.handle, page, now);
 }
 
 /** The answer to `listOverrides` or `keepRecords`. Each key is escaped as in Redis. */

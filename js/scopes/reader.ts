@@ -14,8 +14,14 @@ export interface ListedName {
   readonly otherKeys?: number;
 }
 
+/** Awaited between the steps of a long read. It lets the event loop run if the read has held the thread for a while. */
+export type GiveWay = () => Awaitable<void>;
+
 /** Reads a scope for the length of one request. Only `pauseRecord`, and the state that `use` opens, change anything. */
 export interface ScopeReader {
+  readonly giveWay: GiveWay;
+  /** How many names to read together. */
+  readonly namesAtOnce: number;
   list(): Awaitable<ListedName[]>;
   read(name: string): Awaitable<NameReading>;
   readBudget(name: string, settings: BudgetSettings): Awaitable<BudgetReading>;

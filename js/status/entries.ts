@@ -7,8 +7,6 @@ import { BREAKER_KIND, BUDGET_KIND } from './descriptions.js';
 import { limiterEntry } from './limiter-entry.js';
 import { type Subject, subjectsOf, unknownEntry } from './subjects.js';
 
-/** Bounds the open files, and the commands that a decision may have to wait behind. */
-const NAMES_AT_ONCE = 64;
 /** A table of breakers or of budgets lists only this much of a name. */
 const LISTED_NAME_LENGTH = 127;
 
@@ -57,12 +55,13 @@ export async function allEntries(reader: ScopeReader): Promise<StatusEntry[]> {
   const longNames = names.filter(({ name }) => name.length > LISTED_NAME_LENGTH);
   const cutNames = new Set(longNames.map(({ name }) => name.slice(0, LISTED_NAME_LENGTH)));
   const entries: StatusEntry[] = [];
-  for (let start = 0; start < names.length; start += NAMES_AT_ONCE) {
-    const reads = names.slice(start, start + NAMES_AT_ONCE).map((listed) => {
+  for (let start = 0; start < names.length; start += reader.namesAtOnce) {
+    const reads = names.slice(start, start + reader.namesAtOnce).map((listed) => {
       const unreadable = unknownEntry({ name: listed.name, kind: listed.kinds?.[0] ?? 'unknown', settings: undefined });
       return entriesOf(reader, listed, cutNames.has(listed.name)).catch(unless([unreadable]));
     });
     entries.push(...(await Promise.all(reads)).flat());
+    await reader.giveWay();
   }
   const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
   return entries.sort((a, b) => compare(a.name, b.name) || compare(a.kind, b.kind));

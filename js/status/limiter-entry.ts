@@ -1,8 +1,9 @@
 import type { CoreSettings, LimitSpec } from '../engine/generated.js';
+import type { UseOfKeys } from '../engine/overrides.js';
 import type { KeyUse, OverrideStore } from '../policies/rate-limiter/override-store.js';
 import { type ListedOverride, Overrides } from '../policies/rate-limiter/overrides.js';
 import { LIMITER_STATE_KIND } from '../policies/rate-limiter/state-kind.js';
-import type { ListedName, ScopeReader } from '../scopes/reader.js';
+import type { GiveWay, ListedName, ScopeReader } from '../scopes/reader.js';
 import type { StatusEntry } from '../scopes/status.js';
 import { noteOf } from './notes.js';
 import { pausedKeysIn } from './paused-keys.js';
@@ -16,7 +17,7 @@ const MAX_OVERRIDDEN_KEYS_READ = 200;
 const PAUSE_TOLERANCE_MS = 1000;
 
 /** Only a store in memory can read all its keys, whose texts it does not know. */
-type ReadStore = OverrideStore & { useOfKeys?(): { keys: number; used: readonly number[] } };
+type ReadStore = OverrideStore & { useOfKeys?(giveWay: GiveWay): Promise<UseOfKeys[]> };
 
 function limitsOf(
   { limits, limitNames }: StoredLimiter,
@@ -52,9 +53,10 @@ async function readStore(
   known: StatusEntry,
   { keys: sample, otherKeys }: Partial<ListedName>,
   onlyKey: string | undefined,
+  giveWay: GiveWay,
 ): Promise<StatusEntry> {
-  const [listed, all] = await Promise.all([new Overrides(store, limiter).list(), store.useOf(undefined)]);
-  const overrides = overridesOf(listed);
+  const overrides = overridesOf(await new Overrides(store, limiter).list(giveWay));
+  const all = await store.useOf(undefined);
   const keys = new Set([
     ...(sample ?? []),
     ...pausedKeysIn(noteOf(reading, 'pausedKeys')),
@@ -63,9 +65,9 @@ async function readStore(
   ]);
   const uses = await Promise.all([...keys].map(async (key) => ({ key, ...(await store.useOf(key)) })));
   const paused = uses.filter(({ pausedMs }) => pausedMs > (all.pausedMs && all.pausedMs + PAUSE_TOLERANCE_MS));
-  const unnamed = settings && store.useOfKeys?.();
+  const pages = settings && (await store.useOfKeys?.(giveWay));
   const fullest = all.used.map((_, index) =>
-    Math.max(...[all, ...uses, unnamed ?? all].map(({ used }) => used[index] ?? 0)),
+    Math.max(...[all, ...uses, ...(pages ?? [])].map(({ used }) => used[index] ?? 0)),
   );
   const shown = onlyKey === undefined ? { ...all, used: fullest } : await store.useOf(onlyKey);
   const isInUse = (use: (typeof uses)[number]): boolean =>
@@ -76,7 +78,9 @@ async function readStore(
     state: shown.pausedMs > 0 ? 'paused' : 'active',
     remainingMs: shown.pausedMs > 0 ? Math.ceil(shown.pausedMs) : undefined,
     limits: settings === undefined ? [] : limitsOf(limiter, shown),
-    keys: sample ? uses.slice(0, sample.length).filter(isInUse).length + (otherKeys ?? 0) : unnamed?.keys,
+    keys: sample
+      ? uses.slice(0, sample.length).filter(isInUse).length + (otherKeys ?? 0)
+      : pages?.reduce((sum, page) => sum + page.keys, 0),
     pausedKeys: paused.map(({ key, pausedMs }) => ({ key, remainingMs: Math.ceil(pausedMs) })),
   };
 }
@@ -94,7 +98,7 @@ export async function limiterEntry(
   if (limiter === undefined) return known;
   if (reading.kind !== undefined) {
     return reader.use(LIMITER_STATE_KIND, limiter, (store) =>
-      readStore(store, limiter, subject, known, listed, onlyKey),
+      readStore(store, limiter, subject, known, listed, onlyKey, reader.giveWay),
     );
   }
   // No sharer has used the limiter yet, and opening it would create its state.

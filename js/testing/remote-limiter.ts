@@ -8,6 +8,7 @@ import type { KeyUse, StoredOverride } from '../policies/rate-limiter/override-s
 import { RedisSlots } from '../policies/rate-limiter/redis-slots.js';
 import type { LimiterSpec, RemoteLimiterStore } from '../policies/rate-limiter/store.js';
 import type { Key, Waiters } from '../policies/rate-limiter/waiters.js';
+import type { GiveWay } from '../scopes/reader.js';
 import { allowingDecider, type Decider, LocalDecider } from './outage-limiter.js';
 import { CLOCK_START, type SimulatedLink } from './simulated-link.js';
 
@@ -104,8 +105,8 @@ export class SimulatedLimiterStore implements RemoteLimiterStore {
     this.#reachServer().override(key, changes, ttlMs);
   }
 
-  async overrides(): Promise<StoredOverride[]> {
-    return this.#reachServer().overrides();
+  async overrides(giveWay: GiveWay): Promise<StoredOverride[]> {
+    return this.#reachServer().overrides(giveWay);
   }
 
   async useOf(key: Key): Promise<KeyUse> {

@@ -4,6 +4,7 @@ use napi::Result;
 use napi::bindgen_prelude::Utf16String;
 use napi_derive::napi;
 
+use super::memory_scopes::ScopeEntry;
 use super::status_types::{BudgetReading, BudgetSettings, NameReading, NoteWrite};
 use crate::engine::Handle;
 use crate::engine::classes::memory_scope::MemoryScopeCore;
@@ -30,6 +31,13 @@ impl MemoryReader {
     #[napi(catch_unwind)]
     pub fn reopen_scope(&mut self) -> Result<u32> {
         Ok(MemoryScopeCore::insert(self.with(|_, catalog| Ok(catalog.scope.clone()))?)?.number())
+    }
+
+    /// An empty page ends the listing.
+    #[napi(catch_unwind)]
+    pub fn next_names(&mut self) -> Result<Vec<ScopeEntry>> {
+        let page = self.with(|reader, catalog| reader.next_names(catalog))?;
+        Ok(page.into_iter().map(|(name, kind)| ScopeEntry { name, kind }).collect())
     }
 
     #[napi(catch_unwind)]

@@ -1,6 +1,8 @@
 //! Sets and reads a limiter's overrides, whose keys the operands cannot carry back. A limiter is the
 //! handle of a `LimiterCore` or, where a function says so, of a `RedisLimiterCore`.
 
+use std::ops::Range;
+
 use napi::Result;
 use napi::bindgen_prelude::Utf16String;
 use napi_derive::napi;
@@ -47,6 +49,21 @@ pub struct UseOfKey {
 pub struct UseOfKeys {
     pub keys: u32,
     pub used: Vec<f64>,
+    pub has_more: bool,
+}
+
+#[napi(object)]
+pub struct OverridesInMemory {
+    pub overrides: Vec<OverrideEntry>,
+    pub has_more: bool,
+}
+
+/// A table in memory is read in pages, which count from 0. Each takes about a millisecond.
+const KEYS_PER_PAGE: usize = 4096;
+const OVERRIDES_PER_PAGE: usize = 256;
+
+fn slots_of(page: u32, page_size: usize) -> Range<usize> {
+    page as usize * page_size..(page as usize + 1) * page_size
 }
 
 fn limit_numbers(all: Vec<Settings>) -> Vec<LimitNumbers> {
@@ -97,9 +114,12 @@ pub fn set_override(
 }
 
 #[napi(catch_unwind)]
-pub fn list_overrides(limiter: u32, now: Option<f64>) -> Result<Vec<OverrideEntry>> {
+pub fn list_overrides(limiter: u32, page: u32, now: Option<f64>) -> Result<OverridesInMemory> {
     let limiter = Handle::<LimiterCore>::from_number(limiter);
-    Ok(entries(limiter.with(|it| Ok(it.state.list_overrides(it.location.clock(now)())?))?))
+    let slots = slots_of(page, OVERRIDES_PER_PAGE);
+    let (listed, has_more) =
+        limiter.with(|it| Ok(it.state.list_overrides(slots, it.location.clock(now)())?))?;
+    Ok(OverridesInMemory { overrides: entries(listed), has_more })
 }
 
 #[napi(catch_unwind)]
@@ -109,10 +129,11 @@ pub fn use_of_key(limiter: u32, key: Option<Utf16String>, now: Option<f64>) -> R
 }
 
 #[napi(catch_unwind)]
-pub fn use_of_keys(limiter: u32, now: Option<f64>) -> Result<UseOfKeys> {
+pub fn use_of_keys(limiter: u32, page: u32, now: Option<f64>) -> Result<UseOfKeys> {
     let limiter = Handle::<LimiterCore>::from_number(limiter);
-    let total = limiter.with(|it| Ok(it.state.use_of_keys(it.location.clock(now)())?))?;
-    Ok(UseOfKeys { keys: total.keys, used: total.used })
+    let slots = slots_of(page, KEYS_PER_PAGE);
+    let total = limiter.with(|it| Ok(it.state.use_of_keys(slots, it.location.clock(now)())?))?;
+    Ok(UseOfKeys { keys: total.keys, used: total.used, has_more: total.has_more })
 }
 
 fn ready_answer(limiter: u32) -> Result<Answer> {

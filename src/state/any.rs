@@ -1,5 +1,6 @@
 //! The in-memory scopes and their tables, each behind one type.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::error::ScopeError;
@@ -50,12 +51,13 @@ impl AnyScope {
         }
     }
 
-    pub fn list(&self) -> Result<Vec<(String, String)>, ScopeError> {
-        match self {
-            Self::Process(scope) => Ok(scope.list()),
+    /// Each table's item and kind.
+    pub fn tables(&self) -> Result<Listing, ScopeError> {
+        Ok(match self {
+            Self::Process(scope) => Box::new(scope.list().into_iter().map(Ok)),
             #[cfg(native)]
-            Self::Host(scope) => scope.list(),
-        }
+            Self::Host(scope) => Box::new(scope.tables()?),
+        })
     }
 
     pub fn remove(&self) -> Result<(), ScopeError> {
@@ -67,6 +69,9 @@ impl AnyScope {
         Ok(())
     }
 }
+
+/// Names with their kinds, in no order and perhaps repeated. On a host, each step may open a file.
+pub type Listing = Box<dyn Iterator<Item = Result<(String, String), ScopeError>>>;
 
 #[allow(clippy::large_enum_variant, reason = "a box would slow each unshared decision")]
 pub enum AnyTable {
@@ -137,8 +142,12 @@ impl Table for AnyTable {
         with_table!(self, table => table.clear())
     }
 
-    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        with_table!(self, table => table.visit(visitor))
+    fn visit_slots(
+        &mut self,
+        slots: Range<usize>,
+        visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError> {
+        with_table!(self, table => table.visit_slots(slots, visitor))
     }
 }
 

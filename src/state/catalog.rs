@@ -1,6 +1,6 @@
 //! The names in an in-memory scope. A name belongs to one kind of state.
 
-use super::any::{AnyScope, AnyTable};
+use super::any::{AnyScope, AnyTable, Listing};
 use super::error::ScopeError;
 use super::kind::{Placement, StateKind};
 use super::table::{Change, Shape, Table};
@@ -40,26 +40,34 @@ impl Catalog {
 
     /// Each name and its kind, in order of name.
     pub fn list(&self) -> Result<Vec<(String, String)>, ScopeError> {
-        let (tables, mut names) = (self.scope.list()?, Vec::new());
-        for &placement in self.placements {
-            match placement {
-                Placement::TablePerName { item_prefix } => {
-                    names.extend(tables.iter().filter_map(|(item, kind)| {
-                        Some((item.strip_prefix(item_prefix)?.to_owned(), kind.clone()))
-                    }));
-                }
-                Placement::RecordPerName { item, shape, name_of } => {
-                    let shape = shape();
-                    if let Some(mut table) = self.existing_table(item, &shape)? {
-                        table.visit(|record| names.push((name_of(record), shape.kind.clone())))?;
-                    }
-                }
-            }
-        }
+        let mut names = self.listing()?.collect::<Result<Vec<_>, _>>()?;
         names.sort();
         // A breaker has a record for each way in which its sharers count.
         names.dedup();
         Ok(names)
+    }
+
+    pub fn listing(&self) -> Result<Listing, ScopeError> {
+        let (mut item_prefixes, mut in_records) = (Vec::new(), Vec::new());
+        for &placement in self.placements {
+            match placement {
+                Placement::TablePerName { item_prefix } => item_prefixes.push(item_prefix),
+                Placement::RecordPerName { item, shape, name_of } => {
+                    let shape = shape();
+                    if let Some(mut table) = self.existing_table(item, &shape)? {
+                        table.visit(|record| {
+                            in_records.push(Ok((name_of(record), shape.kind.clone())))
+                        })?;
+                    }
+                }
+            }
+        }
+        let named = move |(item, kind): (String, String)| {
+            let name = item_prefixes.iter().find_map(|&prefix| item.strip_prefix(prefix))?;
+            Some((name.to_owned(), kind))
+        };
+        let in_tables = self.scope.tables()?.filter_map(move |table| table.map(&named).transpose());
+        Ok(Box::new(in_tables.chain(in_records)))
     }
 
     /// The kind that is stored for `name` in that placement, if any.

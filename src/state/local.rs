@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use bytemuck::cast_slice;
 use hashbrown::HashTable;
@@ -313,12 +314,16 @@ impl<S: Storage> Table for LocalTable<S> {
         Ok(())
     }
 
-    fn visit(&mut self, mut visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        for slot in 0..self.fingerprints.len() {
+    fn visit_slots(
+        &mut self,
+        slots: Range<usize>,
+        mut visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError> {
+        for slot in slots.start..slots.end.min(self.fingerprints.len()) {
             self.records.read(slot, &mut self.copy);
             visitor(&self.copy);
         }
-        Ok(())
+        Ok(slots.end < self.fingerprints.len())
     }
 }
 

@@ -1,5 +1,7 @@
 //! The one thing every in-memory scope provides: fixed-size records, changed atomically.
 
+use std::ops::Range;
+
 use super::error::ScopeError;
 
 /// What a table holds. Sharers may differ in `max_keys`, and the table grows to the largest.
@@ -17,6 +19,8 @@ pub struct Shape {
 
 /// UTF-16, so that lone surrogates stay distinct. `None` is the record of calls without a key.
 pub type Key<'a> = Option<&'a [u16]>;
+
+pub const ALL_SLOTS: Range<usize> = 0..usize::MAX;
 
 /// A private copy of one record, for a step to work on.
 pub struct Entry<'a> {
@@ -81,8 +85,18 @@ pub trait Table {
     /// Makes every key fresh, and the record without a key too. The control record stays.
     fn clear(&mut self) -> Result<(), ScopeError>;
 
+    /// Calls `visitor` with each keyed record in `slots`, and returns whether later slots are in use.
+    /// Slots count from 0. A key keeps its slot until its record is idle.
+    fn visit_slots(
+        &mut self,
+        slots: Range<usize>,
+        visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError>;
+
     /// Calls `visitor` with each keyed record, in no particular order.
-    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError>;
+    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
+        self.visit_slots(ALL_SLOTS, visitor).map(drop)
+    }
 }
 
 /// A table that others change too.

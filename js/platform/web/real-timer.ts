@@ -2,3 +2,7 @@
 export function startRealTimer(callback: () => void, ms: number): void {
   setTimeout(callback, ms);
 }
+
+export function nextRealTurn(): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve));
+}

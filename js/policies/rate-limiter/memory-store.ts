@@ -11,6 +11,7 @@ import {
 } from '../../engine/generated.js';
 import { listOverrides, setOverride, type UseOfKeys, useOfKey, useOfKeys } from '../../engine/overrides.js';
 import { inScope, type StateLocation, scopeError, UNSHARED } from '../../scopes/location.js';
+import type { GiveWay } from '../../scopes/reader.js';
 import type { Costs } from './costs.js';
 import type { KeyUse, OverrideStore, StoredOverride } from './override-store.js';
 import { PrepaidPermits } from './prepaid-permits.js';
@@ -146,21 +147,35 @@ export class MemoryLimiterStore implements QueueStore, OverrideStore {
     this.#ask((now) => setOverride(this.#core, key, changes, ttlMs, now));
   }
 
-  overrides(): StoredOverride[] {
-    return this.#ask((now) => listOverrides(this.#core, now));
+  async overrides(giveWay: GiveWay): Promise<StoredOverride[]> {
+    const pages = await this.#readPages((page, now) => listOverrides(this.#core, page, now), giveWay);
+    return pages.flatMap(({ overrides }) => overrides);
   }
 
   useOf(key: Key): KeyUse {
     return this.#ask((now) => useOfKey(this.#core, key, now));
   }
 
-  /** How many keys owe something, and the most that any of them has used of each limit. */
-  useOfKeys(): UseOfKeys {
-    return this.#ask((now) => useOfKeys(this.#core, now));
+  /** For each page of keys, how many owe something, and the most that any of them has used of each limit. */
+  useOfKeys(giveWay: GiveWay): Promise<UseOfKeys[]> {
+    return this.#readPages((page, now) => useOfKeys(this.#core, page, now), giveWay);
   }
 
   settings(key?: Key): readonly CoreSettings[] {
     return this.#ask((now) => this.#core.settings(key, now));
+  }
+
+  async #readPages<Page extends { hasMore: boolean }>(
+    read: (page: number, now: number | undefined) => Page,
+    giveWay: GiveWay,
+  ): Promise<Page[]> {
+    const pages: Page[] = [];
+    for (;;) {
+      const page = this.#ask((now) => read(pages.length, now));
+      pages.push(page);
+      if (!page.hasMore) return pages;
+      await giveWay();
+    }
   }
 
   #ask<T>(step: (now: number | undefined) => T): T {

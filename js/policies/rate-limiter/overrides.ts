@@ -12,6 +12,7 @@ import {
   requireObject,
 } from '../../common/validation.js';
 import type { LimitSpec, SettingsChange } from '../../engine/generated.js';
+import type { GiveWay } from '../../scopes/reader.js';
 import { optionsOf, readChange, SETTING_OPTIONS } from './algorithms.js';
 import type { OverrideStore } from './override-store.js';
 import type { Key } from './waiters.js';
@@ -84,12 +85,16 @@ export class Overrides {
   }
 
   /** The overrides in force: that of all keys first, and the others in order of key. */
-  async list(): Promise<ListedOverride[]> {
-    const listed = (await this.#store.overrides()).map(({ key, changes, remainingMs }) => ({
-      key,
-      settings: this.#settingsOf(changes) ?? {},
-      remainingMs: Number.isFinite(remainingMs) ? Math.ceil(remainingMs) : undefined,
-    }));
+  async list(giveWay: GiveWay): Promise<ListedOverride[]> {
+    const listed: ListedOverride[] = [];
+    for (const { key, changes, remainingMs } of await this.#store.overrides(giveWay)) {
+      listed.push({
+        key,
+        settings: this.#settingsOf(changes) ?? {},
+        remainingMs: Number.isFinite(remainingMs) ? Math.ceil(remainingMs) : undefined,
+      });
+      await giveWay();
+    }
     return listed.sort((a, b) => (a.key === undefined || (b.key !== undefined && a.key < b.key) ? -1 : 1));
   }
 

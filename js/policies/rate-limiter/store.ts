@@ -1,5 +1,6 @@
 import type { CoreSettings, LimitSpec, Refusal, SettingsChange, TakeAnswer } from '../../engine/generated.js';
 import type { Cancellation } from '../../execution/cancellation.js';
+import type { GiveWay } from '../../scopes/reader.js';
 import type { CostReader, Costs } from './costs.js';
 import type { HeldLease } from './lease.js';
 import type { KeyUse, OverrideStore, StoredOverride } from './override-store.js';
@@ -47,7 +48,7 @@ export interface RemoteLimiterStore extends QueueStore, OverrideStore {
   /** One change for each limit. */
   configure(changes: readonly SettingsChange[]): Promise<void>;
   override(key: Key, changes: readonly SettingsChange[], ttlMs: number): Promise<void>;
-  overrides(): Promise<StoredOverride[]>;
+  overrides(giveWay: GiveWay): Promise<StoredOverride[]>;
   useOf(key: Key): Promise<KeyUse>;
   /** The key's settings as last seen, without asking the store. */
   settings(key?: Key): readonly CoreSettings[];

@@ -6,6 +6,9 @@ import { inScope, scopeError } from '../location.js';
 import { CHECK_INTERVAL_MS, type ScopeAccess, type ScopeReader } from '../reader.js';
 import { REDIS_SCOPE_NAME, type RedisLink } from '../redis-link.js';
 
+/** Bounds the commands that a decision may have to wait behind. */
+const NAMES_AT_ONCE = 64;
+
 export class RedisAccess implements ScopeAccess {
   readonly name = REDIS_SCOPE_NAME;
   readonly isRemote = true;
@@ -40,6 +43,9 @@ export class RedisAccess implements ScopeAccess {
 
   openReader(): ScopeReader {
     return {
+      // Each step already waits for Redis.
+      giveWay: ignore,
+      namesAtOnce: NAMES_AT_ONCE,
       list: () => this.#run((task) => task.scan()),
       read: (name) => this.#run((task) => task.read(name)),
       readBudget: (name, settings) => this.#run((task) => task.readBudget(name, settings)),

@@ -88,24 +88,38 @@ impl HostScope {
         Ok(table.map(|(_, header)| header.shape))
     }
 
-    /// The name and kind of each table, sorted by name.
-    pub fn list(&self) -> Result<Vec<(String, String)>, ScopeError> {
+    /// The name and kind of each table, in no order. A table can come twice. Each file is opened only
+    /// when the iterator reaches it.
+    pub fn tables(
+        &self,
+    ) -> Result<impl Iterator<Item = Result<(String, String), ScopeError>> + use<>, ScopeError>
+    {
+        let scope = self.clone();
+        Ok(self.files()?.filter_map(move |name| scope.table_in(name).transpose()))
+    }
+
+    /// `None` unless the file is the first table of an item in this boot.
+    fn table_in(&self, name: FileName) -> Result<Option<(String, String)>, ScopeError> {
         let may_be_current =
-            |boot| boot == self.boot || boot == boot::UNKNOWN || self.boot == boot::UNKNOWN;
-        let mut items = Vec::new();
-        for name in self.files()?.filter(|name| !name.draft && may_be_current(name.boot)) {
-            let path = self.directory.path_of(name);
-            if let Some((file, header)) =
+            name.boot == self.boot || name.boot == boot::UNKNOWN || self.boot == boot::UNKNOWN;
+        let path = self.directory.path_of(name);
+        if !name.draft
+            && may_be_current
+            && let Some((file, header)) =
                 opening::open(&self.directory, name).map_err(file_error(&path))?
-                && !header.is_growth
-                && boot::is_current(self.boot, &file, &header).map_err(file_error(&path))?
-            {
-                items.push((header.item, header.shape.kind));
-            }
+            && !header.is_growth
+            && boot::is_current(self.boot, &file, &header).map_err(file_error(&path))?
+        {
+            return Ok(Some((header.item, header.shape.kind)));
         }
-        items.sort();
-        items.dedup();
-        Ok(items)
+        Ok(None)
+    }
+
+    /// The name and kind of each table, sorted by name.
+    #[cfg(test)]
+    pub fn list(&self) -> Result<Vec<(String, String)>, ScopeError> {
+        let items: std::collections::BTreeSet<_> = self.tables()?.collect::<Result<_, _>>()?;
+        Ok(Vec::from_iter(items))
     }
 
     /// Deletes this scope's files, damaged ones too. A thread that still uses one creates it again.
@@ -117,7 +131,7 @@ impl HostScope {
         outcomes.into_iter().collect()
     }
 
-    fn files(&self) -> Result<impl Iterator<Item = FileName>, ScopeError> {
+    fn files(&self) -> Result<impl Iterator<Item = FileName> + use<>, ScopeError> {
         let scope = digest(&self.name);
         let all = self.directory.files().map_err(file_error(self.directory()))?;
         Ok(all.into_iter().filter(move |name| name.scope == scope))

@@ -1,6 +1,7 @@
 //! A handle to a table in a mapped file.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -128,10 +129,13 @@ impl Table for HostTable {
         self.attached(|attachment| Ok(attachment.sharer.clear(attachment.mapping.words())?))
     }
 
-    fn visit(&mut self, mut visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        let mut next_slot = 0;
+    fn visit_slots(
+        &mut self,
+        mut slots: Range<usize>,
+        mut visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError> {
         self.attached(|Attachment { mapping, growth, sharer, .. }| {
-            sharer.visit(words(mapping, growth), &mut next_slot, &mut visitor)
+            sharer.visit(words(mapping, growth), &mut slots, &mut visitor)
         })
     }
 }

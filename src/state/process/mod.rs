@@ -10,6 +10,7 @@ mod locked_storage;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, PoisonError};
 
@@ -249,9 +250,13 @@ impl Table for ProcessTable {
         self.change_all(Table::clear)
     }
 
-    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
+    fn visit_slots(
+        &mut self,
+        slots: Range<usize>,
+        visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError> {
         self.rejoin_if_removed()?;
-        self.shared.write().visit(visitor)
+        self.shared.write().visit_slots(slots, visitor)
     }
 }
 

@@ -10,7 +10,7 @@ use super::notes::{NoteWrite, Replaces, Topic};
 use super::reading::{BudgetReading, CircuitReading, NameReading, UNKNOWN_DEBT_MS};
 use crate::core::budget::Rules;
 use crate::core::limiter::PAUSE;
-use crate::state::any::{AnyScope, AnyTable};
+use crate::state::any::{AnyScope, AnyTable, Listing};
 use crate::state::catalog::{Catalog, item_of};
 use crate::state::error::ScopeError;
 use crate::state::kind::{Placement, StateKind};
@@ -19,14 +19,26 @@ use crate::state::kinds::budget::{self, Budget};
 use crate::state::kinds::limiter::Limiter;
 use crate::state::table::{Change, Table};
 
+/// Opening this many of a host's files takes a millisecond or two.
+const NAMES_PER_PAGE: usize = 64;
+
 /// Keeps the tables that all names share open, so that reading many names is quick.
 #[derive(Default)]
 pub struct MemoryReader {
     notes: Option<NoteTable>,
     tables: HashMap<&'static str, Option<AnyTable>>,
+    listing: Option<Listing>,
 }
 
 impl MemoryReader {
+    /// The next few names that have state, with their kinds. An empty page ends the listing.
+    pub fn next_names(&mut self, catalog: &Catalog) -> Result<Vec<(String, String)>, ScopeError> {
+        let mut listing = self.listing.take().map_or_else(|| catalog.listing(), Ok)?;
+        let page = listing.by_ref().take(NAMES_PER_PAGE).collect::<Result<Vec<_>, _>>()?;
+        self.listing = (!page.is_empty()).then_some(listing);
+        Ok(page)
+    }
+
     /// The names that have a note. A name can come more than once.
     pub fn noted_names(&mut self, scope: &AnyScope) -> Result<Vec<String>, ScopeError> {
         self.existing_notes(scope)?.map_or(Ok(Vec::new()), NoteTable::names)
@@ -75,7 +87,7 @@ impl MemoryReader {
     ) -> Result<Option<String>, ScopeError> {
         if matches!(write.replaces, Replaces::Text(_))
             && scope.holds(note_table::ITEM)?.is_none()
-            && scope.list()?.is_empty()
+            && scope.tables()?.next().transpose()?.is_none()
         {
             return Ok(None);
         }

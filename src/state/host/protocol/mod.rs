@@ -18,6 +18,8 @@ mod place;
 mod pool;
 mod word;
 
+use std::ops::Range;
+
 use growth::{Absence, Parts};
 pub use growth::{UpdateError, Words};
 use layout::{
@@ -221,29 +223,32 @@ impl Sharer {
         Body::first(words, &self.layout).mark_all_idle()
     }
 
-    /// Calls `visitor` with each keyed record from `next_slot` on, counting the growth's slots after
-    /// the first table's. After a failure, `next_slot` is where another try goes on.
+    /// Calls `visitor` with each keyed record in `slots`, counting the growth's slots after the first
+    /// table's, and returns whether later slots are in use. After a failure, `slots` has those that are left.
     pub fn visit<W: Word>(
         &mut self,
         words: Words<W>,
-        next_slot: &mut usize,
+        slots: &mut Range<usize>,
         mut visitor: impl FnMut(&[u64]),
-    ) -> Result<(), UpdateError> {
+    ) -> Result<bool, UpdateError> {
         let parts = Parts::new(&words, &self.layout, &self.growth_layout);
         parts.check_joined()?;
         for body in [Some(parts.first), parts.growth].into_iter().flatten() {
             let start = if body.layout.is_growth { self.layout.slots } else { 0 };
-            for slot in next_slot.saturating_sub(start)..body.used_slots()? {
+            for slot in slots.start.saturating_sub(start)..body.used_slots()? {
+                if start + slot >= slots.end {
+                    return Ok(true);
+                }
                 if body.head(slot).0 != 0 {
                     body.layout.records.read(body.words, slot, &mut self.copy)?;
                     if self.copy[CLEAR_GENERATION] == body.clear_generation() {
                         visitor(&self.copy[RECORD_HEADER_WORDS..]);
                     }
                 }
-                *next_slot = start + slot + 1;
+                slots.start = start + slot + 1;
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     #[inline]

@@ -1,16 +1,20 @@
 //! What an operator does to a limiter in an in-memory scope: overriding it, and reading its use.
 
+use std::ops::Range;
+
 use super::override_table::{ListedOverride, OverrideTable};
 use super::records::Limiter;
 use crate::core::limiter::{KeyUse, NewOverride, control, history_ms};
 use crate::state::any::AnyScope;
 use crate::state::error::ScopeError;
-use crate::state::table::{Change, Key, Table};
+use crate::state::table::{ALL_SLOTS, Change, Key, Table};
 
 /// The keys that owe something, and the most that any of them has used of each limit.
 pub struct UseOfKeys {
     pub keys: u32,
     pub used: Vec<f64>,
+    /// Whether slots after those that were read are in use.
+    pub has_more: bool,
 }
 
 impl<T: Table> Limiter<T> {
@@ -60,12 +64,17 @@ impl<T: Table> Limiter<T> {
         if cfg!(not(native)) || self.overrides.table.is_none() {
             return Ok(());
         }
-        let mut keys = self.list_overrides(clock())?.into_iter().filter_map(|listed| listed.key);
+        let (overrides, _) = self.list_overrides(ALL_SLOTS, clock())?;
+        let mut keys = overrides.into_iter().filter_map(|listed| listed.key);
         keys.try_for_each(|key| self.store_idle_time(Some(&key), &mut clock))
     }
 
-    pub fn list_overrides(&mut self, now: f64) -> Result<Vec<ListedOverride>, ScopeError> {
-        self.override_table()?.list(now)
+    pub fn list_overrides(
+        &mut self,
+        slots: Range<usize>,
+        now: f64,
+    ) -> Result<(Vec<ListedOverride>, bool), ScopeError> {
+        self.override_table()?.list(slots, now)
     }
 
     pub fn use_of(&mut self, key: Key, clock: impl FnMut() -> f64) -> Result<KeyUse, ScopeError> {
@@ -73,14 +82,14 @@ impl<T: Table> Limiter<T> {
     }
 
     /// A table does not know its records' keys, so each is judged without its own override.
-    pub fn use_of_keys(&mut self, now: f64) -> Result<UseOfKeys, ScopeError> {
+    pub fn use_of_keys(&mut self, slots: Range<usize>, now: f64) -> Result<UseOfKeys, ScopeError> {
         self.use_of(None, || now)?;
         let control =
             self.table.update(None, || now, |entry| (Change::Discard, entry.control.to_vec()))?;
         let (layout, mut copy) = (&self.layout, vec![0; self.layout.record_words()]);
         let timeline = self.overrides.current.timeline(layout, &control, now);
-        let mut total = UseOfKeys { keys: 0, used: vec![0.0; layout.limits()] };
-        self.table.visit(|record| {
+        let mut total = UseOfKeys { keys: 0, used: vec![0.0; layout.limits()], has_more: false };
+        total.has_more = self.table.visit_slots(slots, |record| {
             copy.copy_from_slice(&record[..layout.record_words()]);
             let key_state =
                 layout.open_under(&control, timeline.as_ref(), &mut copy, false, now, 0.0);

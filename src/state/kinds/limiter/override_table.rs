@@ -4,6 +4,8 @@
 //! The control record has a count of changes, whether any key has had an override, and the schedule of
 //! all keys. A key's record has its schedule and its text. A schedule is stored after its length.
 
+use std::ops::Range;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::core::limiter::{NewOverride, Overrides, Schedule, Settings};
@@ -169,10 +171,17 @@ impl OverrideTable {
         })
     }
 
-    /// The overrides in force, in no particular order.
-    pub fn list(&mut self, now: f64) -> Result<Vec<ListedOverride>, ScopeError> {
+    /// The overrides in force in `slots`, and whether later slots are in use. The override of all keys
+    /// comes with slot 0.
+    pub fn list(
+        &mut self,
+        slots: Range<usize>,
+        now: f64,
+    ) -> Result<(Vec<ListedOverride>, bool), ScopeError> {
         self.join()?;
-        let (Some(table), limits) = (&mut self.table, self.limits) else { return Ok(Vec::new()) };
+        let (Some(table), limits) = (&mut self.table, self.limits) else {
+            return Ok((Vec::new(), false));
+        };
         let listed = |key: Key, words: &[u64]| {
             ListedOverride::of(key, &read_schedule(words, limits), limits, now)
         };
@@ -181,12 +190,12 @@ impl OverrideTable {
             || now,
             |entry| (Change::Discard, listed(None, &entry.control[ALL_KEYS..])),
         )?;
-        let mut overrides = Vec::from_iter(all);
-        table.visit(|record| {
+        let mut overrides = Vec::from_iter(all.filter(|_| slots.start == 0));
+        let has_more = table.visit_slots(slots, |record| {
             let key = &cast_slice(&record[1..KEY_WORDS])[..MAX_KEY_UNITS.min(record[0] as usize)];
             overrides.extend(listed(Some(key), &record[KEY_WORDS..]));
         })?;
-        Ok(overrides)
+        Ok((overrides, has_more))
     }
 
     fn create(&mut self) -> Result<&mut AnyTable, ScopeError> {

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::ops::Range;
 
 use bytemuck::cast_slice;
 use fastrand::Rng;
@@ -63,9 +64,14 @@ impl Table for PlainTable {
         Ok(())
     }
 
-    fn visit(&mut self, mut visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        self.records.values().for_each(|(record, _)| visitor(record));
-        Ok(())
+    fn visit_slots(
+        &mut self,
+        slots: Range<usize>,
+        mut visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError> {
+        let records = self.records.values().take(slots.end).skip(slots.start);
+        records.for_each(|(record, _)| visitor(record));
+        Ok(slots.end < self.records.len())
     }
 }
 

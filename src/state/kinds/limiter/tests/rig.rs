@@ -1,5 +1,6 @@
 //! A limiter in any scope, with a clock that the test sets.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use tempfile::TempDir;
@@ -63,8 +64,12 @@ impl Table for TestTable {
         delegate!(self.clear())
     }
 
-    fn visit(&mut self, visitor: impl FnMut(&[u64])) -> Result<(), ScopeError> {
-        delegate!(self.visit(visitor))
+    fn visit_slots(
+        &mut self,
+        slots: Range<usize>,
+        visitor: impl FnMut(&[u64]),
+    ) -> Result<bool, ScopeError> {
+        delegate!(self.visit_slots(slots, visitor))
     }
 }
 
