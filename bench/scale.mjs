@@ -1,83 +1,68 @@
-// Usage: node bench/scale.mjs [size]
-// Builds up each job and finishes it, at `size` and at ten times that. Prints the time and peak memory for one item.
+// Usage: node bench/scale.mjs [pattern of the jobs' names]
+// Runs each job at its usual size and at ten times that. Prints the time and peak memory for one item, and the event
+// loop's longest stall beside that of a Map which grows to the same size.
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import * as polly from 'polly-native';
-import { Semaphore } from 'polly-native/async';
-import { check } from './harness/measure.mjs';
+import { cleanUp } from './harness/measure.mjs';
 import { formatFigure, formatNumber, printHeader, printRow } from './harness/tables.mjs';
+import { jobs, mapJob } from './support/scale-jobs.mjs';
 
-const DAY_MS = 86_400_000;
-const size = Number(process.argv[2] ?? 100_000);
-/** Given only when this script starts itself, since resident memory does not return to where it began. */
-const jobToRun = process.argv[3];
-const eachIndex = (make) => Array.from({ length: size }, (_, index) => make(index));
+/** A stall may last this long, or as long as the Map's. */
+const TARGET_STALL_MS = 50;
+const MAP = 'Map';
 
-/** Starts `size` calls that all wait for one gate. */
-function gated(policy) {
-  let open;
-  const gate = new Promise((resolve) => {
-    open = resolve;
+/** The longest time between two turns of the event loop during `work`. */
+async function longestStall(work) {
+  let [longestMs, lastTurn] = [0, performance.now()];
+  const endTurn = () => {
+    const now = performance.now();
+    [longestMs, lastTurn] = [Math.max(longestMs, now - lastTurn), now];
+  };
+  let immediate = setImmediate(function onTurn() {
+    endTurn();
+    immediate = setImmediate(onTurn);
   });
-  const operation = () => gate;
-  const calls = eachIndex(() => policy.execute(operation));
-  open(true);
-  return calls;
-}
-
-/** Each returns an answer for every item, which must come to `true`. */
-const jobs = {
-  'Limiter keys'() {
-    const limiter = new polly.SlidingWindowLimiter({ limit: 1, windowMs: DAY_MS });
-    return eachIndex((index) => limiter.acquire({ key: `user:${index}` }));
-  },
-  'Limiter waiters'() {
-    const settings = { capacity: size, initialTokens: 0, refillRate: 1, refillIntervalMs: DAY_MS };
-    const limiter = new polly.TokenBucketStrategy(settings);
-    const waits = eachIndex(() => limiter.waitForPermit());
-    limiter.adjust(-size);
-    return waits;
-  },
-  'Bulkhead waiters': () => gated(new polly.BulkheadPolicy({ maxQueue: size, queueTimeout: DAY_MS })),
-  'Semaphore waiters'() {
-    const semaphore = new Semaphore(1);
-    return gated({ execute: (operation) => semaphore.run(operation) });
-  },
-  'Cache entries'() {
-    const cache = new polly.MemoryCacheProvider();
-    for (let index = 0; index < size; index++) cache.set(`item:${index}`, true, DAY_MS);
-    return eachIndex((index) => cache.get(`item:${index}`));
-  },
-  'Calls in flight': () =>
-    gated(
-      polly.pipeline(
-        new polly.RetryPolicy({ maxAttempts: 3 }),
-        new polly.CircuitBreakerPolicy(),
-        new polly.TimeoutPolicy({ timeoutMs: DAY_MS }),
-      ),
-    ),
-};
-
-async function measure(job) {
-  const before = process.memoryUsage.rss();
-  const start = performance.now();
-  for (const answer of jobs[job]()) check((await answer) === true);
-  const ns = ((performance.now() - start) * 1e6) / size;
-  const bytes = (process.resourceUsage().maxRSS * 1024 - before) / size;
-  return { time: formatFigure(ns, 'ns'), memory: formatFigure(bytes, 'B') };
-}
-
-function printTable() {
-  const sizes = [size, 10 * size];
-  const [usual, tenfold] = sizes.map(formatNumber);
-  printHeader(['Job', `Time, at ${usual}`, `At ${tenfold}`, `Memory, at ${usual}`, `At ${tenfold}`], ['Job']);
-  for (const job of Object.keys(jobs)) {
-    const [small, large] = sizes.map((items) =>
-      JSON.parse(execFileSync(process.execPath, [fileURLToPath(import.meta.url), items, job])),
-    );
-    printRow(job, small.time, large.time, small.memory, large.memory);
+  try {
+    await work();
+    endTurn();
+    return longestMs;
+  } finally {
+    clearImmediate(immediate);
   }
 }
 
-if (jobToRun === undefined) printTable();
-else console.log(JSON.stringify(await measure(jobToRun)));
+async function measure(job, size) {
+  const before = process.memoryUsage.rss();
+  const work = await (job === MAP ? mapJob : jobs[job][1])(size);
+  const start = performance.now();
+  const stallMs = await longestStall(work);
+  const ns = ((performance.now() - start) * 1e6) / size;
+  return { ns, stallMs, bytes: (process.resourceUsage().maxRSS * 1024 - before) / size };
+}
+
+/** Resident memory does not return to where it began, so each measurement has a process of its own. */
+const measureApart = (job, size) =>
+  JSON.parse(execFileSync(process.execPath, [fileURLToPath(import.meta.url), job, size]));
+
+function printTable(pattern) {
+  const [maps, missed] = [{}, []];
+  const stalls = ['Longest stall', 'Tenfold', "A `Map`'s, tenfold"];
+  printHeader(['Job', 'Usual size', 'Time for one', 'Tenfold', 'Memory for one', 'Tenfold', ...stalls], ['Job']);
+  for (const [job, [usual]] of Object.entries(jobs).filter(([job]) => pattern.test(job))) {
+    const both = [usual, 10 * usual].map((size) => measureApart(job, size));
+    maps[usual] ??= measureApart(MAP, 10 * usual);
+    printRow(
+      job,
+      formatNumber(usual),
+      ...both.map(({ ns }) => formatFigure(ns, 'ns')),
+      ...both.map(({ bytes }) => formatFigure(bytes, 'B')),
+      ...[...both, maps[usual]].map(({ stallMs }) => `${stallMs.toFixed(0)} ms`),
+    );
+    if (both[1].stallMs > Math.max(TARGET_STALL_MS, maps[usual].stallMs)) missed.push(job);
+  }
+  console.log(`\nTenfold stalls over both ${TARGET_STALL_MS} ms and the Map's: ${missed.join('; ') || 'none'}.`);
+}
+
+const [job = '', size] = process.argv.slice(2);
+if (size === undefined) printTable(new RegExp(job, 'i'));
+else console.log(JSON.stringify(await measure(job, Number(size)).finally(cleanUp)));
