@@ -1,6 +1,7 @@
 //! A limit on calls in flight, with a queue.
 
-use super::fifo::{Fifo, WaiterId, Waiters};
+use super::WaiterId;
+use super::fifo::{Fifo, Waiters};
 use super::line::{Line, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,8 +2,7 @@
 
 use slab::Slab;
 
-/// Ids are small, and are reused once a waiter has left, so that JS can index an array with them.
-pub type WaiterId = usize;
+use super::WaiterId;
 
 /// The two ends of one queue. Its waiters are stored in a [`Waiters`].
 #[derive(Clone, Copy, Default)]

@@ -41,10 +41,6 @@ impl Place {
     pub fn priority(self) -> f64 {
         f64::from_bits(flip(self.group.0))
     }
-
-    pub fn arrival(self) -> u64 {
-        self.arrival
-    }
 }
 
 /// Maps a float's bits to a `Level`, and back.

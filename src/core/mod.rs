@@ -22,6 +22,10 @@ pub mod wait_queue;
 #[cfg(test)]
 pub mod seeded;
 
+/// Names a waiter. Ids are small, so that JS can index an array with them. An id is reused once the
+/// queue's owner knows that its waiter is done.
+pub type WaiterId = usize;
+
 /// A time as an integer that sorts in the same order, for use as a key. A negative time counts as
 /// 0.
 pub fn time_key(time: f64) -> u64 {

@@ -32,13 +32,16 @@ pub static CLASSES: &[ClassEntry] = &[
     held_by(Basic, chaos::ChaosCore::ENTRY),
     held_by(Basic, hedging::HedgingCore::ENTRY),
     held_by(Extended, limiter::LimiterCore::ENTRY),
-    held_by(Basic, memory_scope::MemoryScopeCore::ENTRY),
     held_by(Basic, retry::RetryCore::ENTRY),
-    held_by(Basic, shared_budget::SharedBudgetCore::ENTRY),
     held_by(Extended, shedding::SheddingCore::ENTRY),
     held_by(Basic, throttle::ThrottleCore::ENTRY),
-    held_by(Basic, votes::VotesCore::ENTRY),
     held_by(Extended, wait_queue::WaitQueueCore::ENTRY),
+    #[cfg(native)]
+    memory_scope::MemoryScopeCore::ENTRY,
+    #[cfg(native)]
+    shared_budget::SharedBudgetCore::ENTRY,
+    #[cfg(native)]
+    votes::VotesCore::ENTRY,
     #[cfg(native)]
     redis_scope::RedisScopeCore::ENTRY,
     #[cfg(native)]

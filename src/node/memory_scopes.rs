@@ -8,7 +8,7 @@ use napi_derive::napi;
 
 use crate::engine::classes::memory_scope::MemoryScopeCore;
 use crate::engine::{EngineError, Handle};
-use crate::state::any::AnyScope;
+use crate::state::any_scope::AnyScope;
 use crate::state::host::HostScope;
 use crate::state::process::ProcessScope;
 

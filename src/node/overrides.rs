@@ -8,7 +8,8 @@ use napi::bindgen_prelude::Utf16String;
 use napi_derive::napi;
 
 use crate::core::limiter::{KeyUse, NewOverride, Settings};
-use crate::engine::classes::limiter::{LimiterCore, SettingsChange, per_limit};
+use crate::engine::classes::limiter::LimiterCore;
+use crate::engine::classes::limiter_types::{SettingsChange, per_limit};
 use crate::engine::classes::redis_limiter::RedisLimiterCore;
 use crate::engine::{EngineError, Handle};
 use crate::state::kinds::limiter::ListedOverride;

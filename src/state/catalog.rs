@@ -1,6 +1,7 @@
 //! The names in an in-memory scope. A name belongs to one kind of state.
 
-use super::any::{AnyScope, AnyTable, Listing};
+use super::any::AnyTable;
+use super::any_scope::{AnyScope, Listing};
 use super::error::ScopeError;
 use super::kind::{Placement, StateKind};
 use super::table::{Change, Shape, Table};
@@ -31,11 +32,13 @@ impl Catalog {
                 return Err(mismatch(held));
             }
         }
-        match self.scope.table(&item, &shape) {
+        let mut state = match self.scope.table(&item, &shape) {
             // The table's own error names the item, which users never see.
             Err(ScopeError::KindMismatch { held, .. }) => Err(mismatch(held)),
             table => K::open_shared(spec, name, table?, clock),
-        }
+        }?;
+        state.open_other_tables(spec, name, &self.scope)?;
+        Ok(state)
     }
 
     /// Each name and its kind, in order of name.

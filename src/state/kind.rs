@@ -1,12 +1,14 @@
 //! What a kind of shared state provides, so that every scope can hold it.
 
 use super::any::AnyTable;
+use super::any_scope::AnyScope;
 use super::error::ScopeError;
-#[cfg(native)]
+use super::memory_driver::MemoryDriver;
 use super::redis::RedisDriver;
 use super::table::Shape;
 
-/// How the names of one kind map to the tables of an in-memory scope. Items' names are stored.
+/// How the names of one kind map to the tables of an in-memory scope. An *item* is the name of
+/// a table. Items are stored, so they must never change.
 #[derive(Clone, Copy)]
 pub enum Placement {
     /// Each name has a table, whose item is the name behind this prefix.
@@ -15,13 +17,9 @@ pub enum Placement {
     RecordPerName { item: &'static str, shape: fn() -> Shape, name_of: fn(&[u64]) -> String },
 }
 
-/// Implemented by a kind's in-memory driver, which applies the kind's core to a table.
-pub trait StateKind: Sized + 'static {
-    /// The settings that a user constructs it with.
-    type Spec;
-
+/// Implemented by a kind's in-memory driver.
+pub trait StateKind: MemoryDriver {
     /// The driver that takes its place in a Redis scope.
-    #[cfg(native)]
     type OnRedis: RedisDriver<Spec = Self::Spec>;
 
     const PLACEMENT: Placement;
@@ -34,8 +32,6 @@ pub trait StateKind: Sized + 'static {
         0
     }
 
-    fn open_unshared(spec: &Self::Spec, clock: impl FnMut() -> f64) -> Result<Self, ScopeError>;
-
     /// `table` has the `shared_shape` of `spec`.
     fn open_shared(
         spec: &Self::Spec,
@@ -44,13 +40,13 @@ pub trait StateKind: Sized + 'static {
         clock: impl FnMut() -> f64,
     ) -> Result<Self, ScopeError>;
 
-    /// The table that it keeps its records in, if it has one.
-    fn table_mut(&mut self) -> Option<&mut AnyTable>;
-
-    /// Its scope has been closed.
-    fn close(&mut self) {
-        if let Some(table) = self.table_mut() {
-            *table = AnyTable::Closed;
-        }
+    /// Called after `open_shared`, for a kind that keeps more than one table for a name.
+    fn open_other_tables(
+        &mut self,
+        _spec: &Self::Spec,
+        _name: &str,
+        _scope: &AnyScope,
+    ) -> Result<(), ScopeError> {
+        Ok(())
     }
 }

@@ -17,14 +17,14 @@ use super::time_key;
 /// How many used slots JS reports in one call.
 pub const MAX_CACHE_USES: usize = 64;
 
-/// An entry's share of `CacheIndex::expiries`.
+/// About how much memory an entry takes in `CacheIndex::expiries`.
 const EXPIRY_BYTES: usize = 32;
 
 pub struct CacheIndex {
     eviction: Eviction,
     /// By slot. A slot past the end never expires.
     expires_at: Vec<f64>,
-    /// Holds (time, slot) in the wait queue's types, so that WebAssembly has one copy of the tree's code.
+    /// Each (time, slot), in the types that the wait queue uses, so that WebAssembly has one copy of the tree's code.
     expiries: BTreeSet<(u64, usize)>,
 }
 

@@ -39,7 +39,8 @@ pub fn set_pause(control: &mut [u64], until: impl FnOnce(f64) -> f64) {
     header.paused_until = until(header.paused_until);
 }
 
-/// Changes with every `configure`, of any release, and with every `restamp`.
+/// A word that changes with every `configure`, of any release, and with every `restamp`. A sharer that
+/// sees a new value looks for the name's table of overrides.
 #[inline]
 pub fn stamp(control: &[u64]) -> u64 {
     control[std::mem::offset_of!(ControlHeader, changed_at) / size_of::<u64>()]
@@ -122,7 +123,7 @@ impl Base {
         }
     }
 
-    /// The same for all limiters with the same windows.
+    /// A hash of the lengths of the windows.
     pub fn windows_tag(&self) -> u64 {
         let lengths: Vec<_> = self.windows.iter().map(|&(_, own_ms)| own_ms).collect();
         SipHasher13::new().hash(cast_slice(&lengths))

@@ -10,6 +10,7 @@ mod gcra;
 mod key_state;
 mod layout;
 mod limit;
+mod opening;
 mod refusal;
 mod schedule;
 mod serve;

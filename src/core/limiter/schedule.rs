@@ -7,8 +7,8 @@ use bytemuck::cast_slice;
 
 use super::algorithm::Settings;
 
-/// A record that is not used across more changes than this is credited at the oldest one's rate for
-/// the time before it.
+/// How many steps a schedule keeps. If a record was last used before the oldest of them, the time up
+/// to that step is credited at that step's rate.
 pub const MAX_STEPS: usize = 4;
 
 const UNTIL: usize = 0;

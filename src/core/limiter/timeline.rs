@@ -86,8 +86,8 @@ impl Timeline {
         }
     }
 
-    /// How long a limit takes to get somewhere, through the expiries on the way. `wait_ms` says how long
-    /// a state would take from a given time, if its settings stayed.
+    /// The wait for one limit, allowing for the overrides that expire meanwhile. `wait_ms` gives the wait
+    /// of a state from a given time, if its settings never changed.
     pub(super) fn wait_ms(
         &self,
         (index, kind): (usize, AlgorithmKind),
@@ -108,7 +108,7 @@ impl Timeline {
         time - now + wait_ms(settings, &state, time)
     }
 
-    /// Corrects a wait that an override would expire in. A waiter asks again at that expiry.
+    /// Corrects `wait` if an override expires before it ends. A waiter then asks again at the expiry.
     #[cold]
     pub(super) fn across_expiry(
         &self,

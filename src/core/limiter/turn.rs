@@ -16,7 +16,7 @@ use super::refusal::{Reason, Shortfall};
 /// renews its turn, and lets it notice another thread's reset or change of settings.
 pub const RENEW_MS: f64 = 1000.0;
 
-/// The same for a limiter with slots, whose waiters must also notice within a second that a sharer has
+/// `RENEW_MS` for a limiter with slots, whose waiters must also notice within a second that a sharer has
 /// died, even one that held the turn.
 pub const SLOT_RENEW_MS: f64 = 300.0;
 

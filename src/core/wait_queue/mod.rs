@@ -7,9 +7,11 @@ mod asks;
 mod pacing;
 mod queue;
 mod renewals;
+mod reservations;
 mod step;
 #[cfg(test)]
 mod tests;
+mod timer;
 
 pub use pacing::{Pacing, RoundTrip};
 pub use queue::{Newcomer, QueueOptions, WaitQueue};

@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use super::pacing::{Pacing, RoundTrip};
+use super::pacing::Pacing;
 use super::renewals::Renewals;
-use super::step::{KeyId, Step, WaiterId};
+use super::reservations::Reservation;
+use super::step::{KeyId, Step};
 use crate::core::limiter::turn::{RENEW_MS, SLOT_RENEW_MS};
 use crate::core::limiter::{Reason, Shortfall};
 use crate::core::line::{Line, Place};
-use crate::core::time_key;
+use crate::core::{WaiterId, time_key};
 
 pub(super) const NEVER: f64 = f64::INFINITY;
 
@@ -41,21 +42,12 @@ pub(super) struct Waiter {
     pub reservation: Option<Reservation>,
 }
 
-/// A permit that is spent, and may not be used yet.
-#[derive(Clone, Copy)]
-pub(super) struct Reservation {
-    release_at: f64,
-    /// Keeps the order of permits that are released at the same time.
-    serial: u64,
-    charged_at: f64,
-}
-
 pub(super) struct KeyQueue {
     /// The waiters that have no permit yet.
     pub line: Line<WaiterId>,
     /// How many others hold a reserved permit, and when the last of those is released.
     pub reserved: usize,
-    last_release_at: f64,
+    pub last_release_at: f64,
     /// When the first in line can next be served, and why not sooner.
     pub due: Option<(f64, Shortfall)>,
     /// The `since` of the first in line, once it has been refused.
@@ -80,20 +72,20 @@ pub struct WaitQueue {
     pub round_trip_ms: f64,
     pub(super) waiters: Slab<Waiter>,
     /// Numbers the arrivals and the reservations.
-    serial: u64,
+    pub(super) serial: u64,
     pub(super) queues: BTreeMap<KeyId, KeyQueue>,
     /// The lines of all keys as one, to choose whom a full queue drops. `None` if it is never full.
     all_lines: Option<Line<WaiterId>>,
     /// Each set is ordered by the `time_key` in it. Only waiters in line are among the deadlines. They
     /// are among the expiries too if an answer may not say in time that they must give up.
-    asks: BTreeSet<(u64, KeyId)>,
+    pub(super) asks: BTreeSet<(u64, KeyId)>,
     deadlines: BTreeSet<(KeyId, u64, WaiterId)>,
-    expiries: BTreeSet<(u64, WaiterId)>,
-    releases: BTreeSet<(u64, u64, WaiterId)>,
+    pub(super) expiries: BTreeSet<(u64, WaiterId)>,
+    pub(super) releases: BTreeSet<(u64, u64, WaiterId)>,
     /// `None` unless the limiter is shared.
     pub(super) renewals: Option<Renewals>,
     pub(super) steps: VecDeque<Step>,
-    timer_at: f64,
+    pub(super) timer_at: f64,
 }
 
 impl WaitQueue {
@@ -198,121 +190,12 @@ impl WaitQueue {
         }
     }
 
-    /// A pause has begun, which a reserved permit must not run through. Its waiter goes back in line,
-    /// unless the permit is for `until` or later, on the store's clock.
-    pub fn recall_reservations(&mut self, key: Option<KeyId>, until: f64, now: f64) {
-        let ids = self.releases.iter().map(|&(.., id)| id);
-        let is_in_pause = |waiter: &Waiter| {
-            key.is_none_or(|key| waiter.key == key)
-                && waiter.reservation.is_some_and(|it| it.charged_at < until)
-        };
-        let ids: Vec<_> = ids.filter(|&id| is_in_pause(&self.waiters[id])).collect();
-        for id in ids {
-            self.unreserve(id, false);
-            self.line_up(id, now);
-            self.ask_again(self.waiters[id].key, now);
-        }
-    }
-
-    /// The owner's timer has fired. Its clock and ours may differ, so what it was set for is now due.
-    pub fn timer_fired(&mut self, now: f64) {
-        let set_for = std::mem::replace(&mut self.timer_at, NEVER);
-        let early = self.asks.iter().take_while(|&&(at, _)| at <= time_key(set_for));
-        for key in early.map(|&(_, key)| key).collect::<Vec<_>>() {
-            self.schedule(key, now);
-        }
-        if let Some(renewals) = self.renewals.as_mut().filter(|it| it.next_round_at <= set_for) {
-            renewals.next_round_at = now;
-        }
-    }
-
-    /// A step that has been decided already. Unlike `next_step`, it never leads to an ask.
-    pub fn pending_step(&mut self) -> Option<Step> {
-        self.steps.pop_front()
-    }
-
-    /// `None` when there is nothing to do, and the timer is right as it is.
-    pub fn next_step(&mut self, now: f64) -> Option<Step> {
-        loop {
-            if let Some(step) = self.pending_step() {
-                return Some(step);
-            }
-            let time = |key: Option<u64>| key.map_or(NEVER, f64::from_bits);
-            let release = self.releases.first().copied();
-            let (ask, expiry) = (self.asks.first().copied(), self.expiries.first().copied());
-            let release_at = time(release.map(|it| it.0));
-            let ask_at = time(ask.map(|it| it.0));
-            let is_remote = self.options.pacing.is_remote();
-            let allowance_ms =
-                if is_remote { RoundTrip::allowance_ms(self.round_trip_ms) } else { 0.0 };
-            let expiry_at = time(expiry.map(|it| it.0)) + allowance_ms;
-            // A store that answers at once is asked first, since the permit may be due at the deadline.
-            let has_expired = expiry_at <= now && (is_remote || ask_at > now);
-            let renewals = self.renewals.as_ref().filter(|_| !self.queues.is_empty());
-            let round_at = renewals.map_or(NEVER, |it| it.next_round_at);
-
-            if let Some((.., id)) = release.filter(|_| release_at <= now) {
-                let charged_at = self.waiters[id].reservation.map_or(now, |it| it.charged_at);
-                self.remove(id, Some(Step::Grant { id, charged_at }), now);
-            } else if let Some((_, id)) = expiry.filter(|_| has_expired) {
-                self.refuse(id, self.wait_of(self.waiters[id].key, now), now);
-            } else if let Some((_, key)) = ask.filter(|_| ask_at <= now) {
-                // A permit that came for a waiter after it had been given up would be lost.
-                match self.late_waiter(key, now).filter(|_| is_remote) {
-                    Some(id) => self.refuse(id, self.wait_of(key, now), now),
-                    None => return Some(self.start_ask(key, now)),
-                }
-            } else if round_at <= now {
-                self.renew(now);
-            } else {
-                let wake_at = release_at.min(ask_at).min(expiry_at).min(round_at);
-                let is_new = std::mem::replace(&mut self.timer_at, wake_at) != wake_at;
-                return is_new.then_some(Step::SetTimer { ms: (wake_at - now).ceil() });
-            }
-        }
-    }
-
     /// A waiter in the key's line whose deadline is before `time`.
     pub(super) fn late_waiter(&self, key: KeyId, time: f64) -> Option<WaiterId> {
         self.deadlines.range((key, 0, 0)..(key, time_key(time), 0)).next().map(|&(.., id)| id)
     }
 
-    pub(super) fn reserve(&mut self, id: WaiterId, release_at: f64, charged_at: f64) {
-        self.leave_line(id, true);
-        let waiter = &mut self.waiters[id];
-        let Some(queue) = self.queues.get_mut(&waiter.key) else { return };
-        // Jitter between two answers must not let a waiter overtake an earlier one.
-        if queue.reserved == 0 || queue.last_release_at < release_at {
-            queue.last_release_at = release_at;
-        }
-        queue.reserved += 1;
-        self.serial += 1;
-        let (release_at, serial) = (queue.last_release_at, self.serial);
-        waiter.reservation = Some(Reservation { release_at, serial, charged_at });
-        self.releases.insert((time_key(release_at), serial, id));
-    }
-
-    fn unreserve(&mut self, id: WaiterId, is_used: bool) {
-        let waiter = &mut self.waiters[id];
-        let (key, costs) = (waiter.key, waiter.costs.clone());
-        let Some((reservation, queue)) = waiter.reservation.take().zip(self.queues.get_mut(&key))
-        else {
-            return;
-        };
-        self.releases.remove(&(time_key(reservation.release_at), reservation.serial, id));
-        queue.reserved -= 1;
-        if !is_used {
-            self.free_slots(key, reservation.charged_at, costs);
-        }
-    }
-
-    pub(super) fn free_slots(&mut self, key: KeyId, charged_at: f64, costs: Rc<[f64]>) {
-        if self.options.has_slots {
-            self.steps.push_back(Step::FreeSlots { key, charged_at, costs });
-        }
-    }
-
-    fn line_up(&mut self, id: WaiterId, now: f64) {
+    pub(super) fn line_up(&mut self, id: WaiterId, now: f64) {
         let Waiter { key, place, deadline, ref costs, .. } = self.waiters[id];
         let Some(queue) = self.queues.get_mut(&key) else { return };
         let (cost, was_first) = (costs.iter().copied().fold(0.0, f64::max), queue.line.first());

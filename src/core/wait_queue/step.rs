@@ -2,14 +2,11 @@
 
 use std::rc::Rc;
 
+use crate::core::WaiterId;
 use crate::core::limiter::Shortfall;
 
 /// Names a key's queue. The owner never uses a number for two queues.
 pub type KeyId = u64;
-
-/// Small, and reused once the owner has been told that the waiter is done, so that JS can index an
-/// array with it.
-pub type WaiterId = usize;
 
 /// What the owner must do next.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,7 @@
 //! A circuit in memory, and the types that a circuit in Redis shares with it.
 
-use super::memory_scope::{InMemory, MemoryScopeCore};
+use super::in_memory::InMemory;
+use super::memory_scope::MemoryScopeCore;
 use crate::core::breaker::{
     CallCounts, CircuitStatus, Counting, MAX_WINDOW_CALLS, Rate, Request, RequestKind, Rules,
     Snapshot, Span, State,

@@ -10,7 +10,10 @@ pub mod bulkhead;
 pub mod cache;
 pub mod chaos;
 pub mod hedging;
+pub mod in_memory;
 pub mod limiter;
+pub mod limiter_types;
+#[cfg_attr(not(native), path = "without_scopes.rs")]
 pub mod memory_scope;
 #[cfg(native)]
 pub mod redis_breaker;
@@ -23,8 +26,10 @@ pub mod redis_scope;
 #[cfg(native)]
 pub mod redis_votes;
 pub mod retry;
+#[cfg(native)]
 pub mod shared_budget;
 pub mod shedding;
 pub mod throttle;
+#[cfg(native)]
 pub mod votes;
 pub mod wait_queue;

@@ -1,7 +1,7 @@
 use bytemuck::cast_slice;
 use siphasher::sip::SipHasher13;
 
-use super::limiter::{
+use super::limiter_types::{
     CorrectedCosts, LimitSpec, LimiterSettings, PerLimit, SettingsChange, TakeAnswer, correction,
     limiter_spec, per_limit,
 };

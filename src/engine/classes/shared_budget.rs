@@ -1,4 +1,5 @@
-use super::memory_scope::{InMemory, MemoryScopeCore};
+use super::in_memory::InMemory;
+use super::memory_scope::MemoryScopeCore;
 use crate::core::budget::{Attempts, Rules};
 use crate::engine::protocol::class::{Text, class};
 use crate::engine::protocol::error::Result;

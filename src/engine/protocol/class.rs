@@ -51,14 +51,14 @@ impl<T: Class> Wire for Handle<T> {
 }
 
 /// The arguments of a call that have yet to be read.
-pub struct HotArgs<'a> {
+pub struct UnreadArguments<'a> {
     pub slots: &'a [f64],
     pub texts: &'a [&'a [u16]],
 }
 
 /// A parameter's type: any `Wire`, `Numbers`, a `Shared` object, a `Text`, or a `Key`, which must come after every other text.
 pub trait Argument<'a>: Sized {
-    fn take(args: &mut HotArgs<'a>) -> Result<Self>;
+    fn take(args: &mut UnreadArguments<'a>) -> Result<Self>;
 
     #[cfg(test)]
     fn describe() -> Type;
@@ -66,7 +66,7 @@ pub trait Argument<'a>: Sized {
 
 impl<T: Wire> Argument<'_> for T {
     #[inline]
-    fn take(args: &mut HotArgs) -> Result<Self> {
+    fn take(args: &mut UnreadArguments) -> Result<Self> {
         let value = T::decode(args.slots);
         args.slots = &args.slots[T::SLOTS..];
         value
@@ -80,7 +80,7 @@ impl<T: Wire> Argument<'_> for T {
 
 impl<'a> Argument<'a> for Option<&'a [u16]> {
     #[inline]
-    fn take(args: &mut HotArgs<'a>) -> Result<Self> {
+    fn take(args: &mut UnreadArguments<'a>) -> Result<Self> {
         Ok(args.texts.split_off_first().copied())
     }
 
@@ -95,7 +95,7 @@ pub struct Numbers<'a, const MAX: usize>(pub &'a [f64]);
 
 impl<'a, const MAX: usize> Argument<'a> for Numbers<'a, MAX> {
     #[inline]
-    fn take(args: &mut HotArgs<'a>) -> Result<Self> {
+    fn take(args: &mut UnreadArguments<'a>) -> Result<Self> {
         let (list, rest) = args.slots.split_at(1 + MAX);
         args.slots = rest;
         let numbers = list[1..].get(..list[0] as u32 as usize);
@@ -112,7 +112,7 @@ impl<'a, const MAX: usize> Argument<'a> for Numbers<'a, MAX> {
 pub struct Shared<T>(pub T);
 
 impl<T: Class + Clone> Argument<'_> for Shared<T> {
-    fn take(args: &mut HotArgs) -> Result<Self> {
+    fn take(args: &mut UnreadArguments) -> Result<Self> {
         <Handle<T> as Argument>::take(args)?.with(|object| Ok(Self(object.clone())))
     }
 
@@ -134,7 +134,7 @@ impl Text<'_> {
 
 impl<'a> Argument<'a> for Text<'a> {
     #[inline]
-    fn take(args: &mut HotArgs<'a>) -> Result<Self> {
+    fn take(args: &mut UnreadArguments<'a>) -> Result<Self> {
         let text = args.texts.split_off_first();
         text.map(|text| Self(text)).ok_or_else(|| EngineError::new("A text is missing"))
     }
@@ -162,7 +162,7 @@ macro_rules! class {
         const _: () = {
             #[allow(unused_imports)]
             use $crate::engine::protocol::{
-                class::{Argument, Class, ClassEntry, HotArgs},
+                class::{Argument, Class, ClassEntry, UnreadArguments},
                 error::IntoResult,
                 handles::Handle,
                 operands::{ANSWER, ARGUMENTS, HANDLE},
@@ -174,7 +174,7 @@ macro_rules! class {
                 const ENTRY: ClassEntry = ClassEntry {
                     operations: &[
                         $(|operands, texts| {
-                            let args = &mut HotArgs { slots: &operands[ARGUMENTS..], texts };
+                            let args = &mut UnreadArguments { slots: &operands[ARGUMENTS..], texts };
                             let made = $class::new($(<$new_type as Argument>::take(args)?),*);
                             let object = IntoResult::<$class>::into_result(made)?;
                             Handle::insert(object)?.encode(&mut operands[HANDLE..]);
@@ -182,7 +182,7 @@ macro_rules! class {
                         },)?
                         $(|operands, texts| {
                             let (question, answer) = operands.split_at_mut(ANSWER);
-                            let args = &mut HotArgs { slots: &question[ARGUMENTS..], texts };
+                            let args = &mut UnreadArguments { slots: &question[ARGUMENTS..], texts };
                             $(let $parameter = <$type as Argument>::take(args)?;)*
                             Handle::<$class>::decode(&question[HANDLE..])?.measure(|object| {
                                 IntoResult::<($($answer)?)>::into_result(object.$method($($parameter),*))?

@@ -124,9 +124,11 @@ pub fn announce_closed_scope(scope_id: u64) -> Result<()> {
     })
 }
 
-/// Does nothing on a thread that is ending.
+/// Does nothing on a thread that is ending, or in WebAssembly, which has no scopes.
 fn with_scope_members<R>(work: impl FnOnce(&mut BTreeSet<(u64, u32)>) -> R) {
-    let _ = IN_SCOPES.try_with(|members| work(&mut members.borrow_mut()));
+    if cfg!(native) {
+        let _ = IN_SCOPES.try_with(|members| work(&mut members.borrow_mut()));
+    }
 }
 
 /// Ends the borrow of an operation that trapped, since WebAssembly does not unwind.

@@ -7,19 +7,20 @@
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::notes::{Note, NoteWrite, Topic};
-use crate::state::any::{AnyScope, AnyTable};
+use crate::state::any::AnyTable;
+use crate::state::any_scope::AnyScope;
 use crate::state::error::ScopeError;
 use crate::state::table::{Change, Shape, Table};
 
 pub const ITEM: &str = "notes";
 
-/// Holds most descriptions whole.
+/// Most descriptions fit in one part of this size.
 const PART_BYTES: usize = 232;
 /// A host reserves room for this many parts, and grows for the rest.
 const FIRST_PARTS: usize = 512;
 const MAX_PARTS: usize = 32_768;
-/// An attempt fails only if another sharer replaces the note meanwhile.
-const ATTEMPTS: usize = 8;
+/// How often a note is read before it counts as missing. Another sharer may replace it during a read.
+const READ_ATTEMPTS: usize = 8;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -27,7 +28,7 @@ struct Part {
     /// 0 in a record that holds no part.
     version: u64,
     expires_at: f64,
-    /// Of the whole content.
+    /// The length of the note's whole content, in bytes.
     length: u32,
     index: u32,
     bytes: [u8; PART_BYTES],
@@ -55,9 +56,8 @@ impl NoteTable {
     pub fn open(scope: &AnyScope) -> Result<Self, ScopeError> {
         let record_words = size_of::<Part>() / size_of::<u64>();
         let shape =
-            |max_keys| Shape { kind: ITEM.into(), control_words: 0, record_words, max_keys };
-        let _created_small = scope.table(ITEM, &shape(FIRST_PARTS))?;
-        scope.table(ITEM, &shape(MAX_PARTS)).map(Self)
+            Shape { kind: ITEM.into(), control_words: 0, record_words, max_keys: MAX_PARTS };
+        scope.growing_table(ITEM, &shape, FIRST_PARTS).map(Self)
     }
 
     /// The name of each note, in no order.
@@ -105,7 +105,7 @@ impl NoteTable {
         }
     }
 
-    /// False if the first part is no longer of `old_version`.
+    /// Returns false, and leaves the note as it was, if its first part no longer has `old_version`.
     fn store_parts(
         &mut self,
         key: &[u16],
@@ -148,7 +148,7 @@ impl NoteTable {
     /// The first part, and the note's text if all its parts are there.
     fn read_at(&mut self, key: &[u16]) -> Result<(Part, Option<String>), ScopeError> {
         let mut first = self.part(key)?;
-        for _ in 0..ATTEMPTS {
+        for _ in 0..READ_ATTEMPTS {
             if first.version == 0 {
                 break;
             }
@@ -160,7 +160,7 @@ impl NoteTable {
         Ok((first, None))
     }
 
-    /// The name and the text.
+    /// The name and the text of the note that begins with `first`. `None` if a part is missing.
     fn content(&mut self, first: &Part) -> Result<Option<(String, String)>, ScopeError> {
         let mut bytes = first.bytes.to_vec();
         for index in 1..first.count() {

@@ -17,7 +17,7 @@ pub enum Topic {
 pub struct Note {
     pub topic: Topic,
     pub text: String,
-    /// Redis deletes such a note. A table keeps it until the room is needed.
+    /// Redis deletes an expired note, while a table keeps it until the room is needed.
     pub is_expired: bool,
 }
 
@@ -39,7 +39,8 @@ pub enum Replaces {
 }
 
 impl Replaces {
-    /// A scope in memory refuses a name of another kind before its note is written.
+    /// For a scope in memory. It need not check the kind, since it has refused a name of another kind
+    /// before any note is written.
     pub fn allows(&self, found: Option<&str>) -> bool {
         !matches!((self, found), (Self::Text(text), Some(found)) if text != found)
     }

@@ -3,7 +3,8 @@
 use super::child::{Child, Interruption, report, wait_for_release};
 use super::*;
 use crate::core::limiter::Correction;
-use crate::state::any::{AnyScope, AnyTable};
+use crate::state::any::AnyTable;
+use crate::state::any_scope::AnyScope;
 use crate::state::catalog::Catalog;
 use crate::state::kinds::PLACEMENTS;
 use crate::state::kinds::limiter::LimiterSpec;

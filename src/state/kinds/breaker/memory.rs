@@ -117,7 +117,8 @@ impl<T: SharedTable> Breaker<T> {
         mut clock: impl FnMut() -> f64,
         step: impl Fn(&mut Circuit, &Rules, f64) -> R,
     ) -> Result<R, ScopeError> {
-        if let Some(shared) = &mut self.shared {
+        // WebAssembly has no scopes, and leaves this branch out.
+        if let Some(shared) = self.shared.as_mut().filter(|_| cfg!(native)) {
             let answer = shared.apply(&self.rules, self.own.as_deref(), &mut clock, &step);
             if !matches!(answer, Err(ScopeError::Full { .. })) {
                 self.own = None;

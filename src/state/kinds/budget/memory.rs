@@ -8,6 +8,7 @@ use crate::state::error::ScopeError;
 use crate::state::kind::{Placement, StateKind};
 use crate::state::kinds::listed_name::ListedName;
 use crate::state::local::LocalTable;
+use crate::state::memory_driver::MemoryDriver;
 use crate::state::table::{Change, Shape, Table};
 
 const KIND: &str = "retryBudget";
@@ -58,19 +59,25 @@ impl Budget {
     }
 }
 
-impl StateKind for Budget {
+impl MemoryDriver for Budget {
     type Spec = Rules;
-    #[cfg(native)]
+
+    fn open_unshared(rules: &Rules, clock: impl FnMut() -> f64) -> Result<Self, ScopeError> {
+        Self::open_shared(rules, "", AnyTable::Local(LocalTable::new(&shape())), clock)
+    }
+
+    fn table_mut(&mut self) -> Option<&mut AnyTable> {
+        Some(&mut self.table)
+    }
+}
+
+impl StateKind for Budget {
     type OnRedis = super::redis::RedisBudget;
 
     const PLACEMENT: Placement = Placement::RecordPerName { item: "budgets", shape, name_of };
 
     fn shared_shape(_: &Rules) -> Shape {
         shape()
-    }
-
-    fn open_unshared(rules: &Rules, clock: impl FnMut() -> f64) -> Result<Self, ScopeError> {
-        Self::open_shared(rules, "", AnyTable::Local(LocalTable::new(&shape())), clock)
     }
 
     /// `name` is an `apart_name`. The budget takes a slot at once if there is one, so that it is listed.
@@ -88,9 +95,5 @@ impl StateKind for Budget {
             Ok(()) | Err(ScopeError::Full { .. }) => Ok(budget),
             Err(error) => Err(error),
         }
-    }
-
-    fn table_mut(&mut self) -> Option<&mut AnyTable> {
-        Some(&mut self.table)
     }
 }

@@ -4,13 +4,9 @@
 //! other's buckets, so a name has a record for each length of window.
 
 mod memory;
-#[cfg(native)]
 mod redis;
 
-pub use memory::Budget;
-#[cfg(native)]
-pub use memory::record_key;
-#[cfg(native)]
+pub use memory::{Budget, record_key};
 pub use redis::KIND;
-#[cfg(all(native, test))]
+#[cfg(test)]
 pub use redis::RedisBudget;

@@ -1,11 +1,9 @@
 //! The operations of a limiter, over any table.
 
-use std::sync::Arc;
-
-use super::overrides::OverrideSource;
+use super::SharedSlots;
+use super::override_source::OverrideSource;
 pub use super::records::Limiter;
 use super::records::{Timing, idle_at};
-use super::shared_slots::SharedSlots;
 use crate::core::limiter::control;
 use crate::core::limiter::{
     Ask, Caller, Correction, KeyState, LimitStatus, Overrides, PrepaidPermits, Reason,
@@ -13,7 +11,6 @@ use crate::core::limiter::{
 };
 use crate::state::any::AnyTable;
 use crate::state::error::ScopeError;
-use crate::state::holders::WakeCounter;
 use crate::state::table::{Change, Key, Shape, Table};
 
 /// `kind` names the layout's algorithms.
@@ -36,7 +33,7 @@ impl<T: Table> Limiter<T> {
         Self::with_slots(layout, table, None, clock)
     }
 
-    fn with_slots(
+    pub(super) fn with_slots(
         layout: RecordLayout,
         table: T,
         slots: Option<Box<SharedSlots>>,
@@ -55,8 +52,7 @@ impl<T: Table> Limiter<T> {
         Self { compares_windows: true, ..self }
     }
 
-    /// For a limiter outside a scope: the overrides to apply from now on, whatever the key.
-    #[cfg_attr(not(native), allow(dead_code))]
+    /// For a limiter outside a scope. Its steps on every key obey `overrides` until the next call.
     pub fn apply_overrides(&mut self, overrides: Overrides) {
         self.overrides.current = overrides;
     }
@@ -272,30 +268,6 @@ impl<T: Table> Limiter<T> {
 }
 
 impl Limiter<AnyTable> {
-    /// `table` is a scope's.
-    pub fn in_scope(
-        layout: RecordLayout,
-        table: AnyTable,
-        clock: impl FnMut() -> f64,
-    ) -> Result<Self, ScopeError> {
-        let slots = layout.has_slots().then(|| SharedSlots::new(&layout, table.share()).into());
-        Self::with_slots(layout, table, slots, clock).map(Self::among_other_windows)
-    }
-
-    /// Afterwards, only the release of a lease that holds slots reaches the scope.
-    pub fn leave_scope(&mut self) {
-        (self.table, self.overrides.table) = (AnyTable::Closed, None);
-        if let Some(slots) = &mut self.slots {
-            slots.close();
-        }
-    }
-
-    /// Is raised when this limiter's waiters should ask again. Only for slots in an open scope.
-    #[cfg_attr(not(native), allow(dead_code))]
-    pub fn wake_counter(&mut self) -> Result<Arc<dyn WakeCounter>, ScopeError> {
-        self.slots.as_mut().ok_or(ScopeError::Closed)?.wake_counter()
-    }
-
     /// Whether nothing is owed or paused, so that dropping the limiter loses nothing. A scope keeps
     /// its keys' records whatever becomes of this object, so only an unshared table's keys count.
     pub fn is_idle(&mut self, clock: impl FnMut() -> f64) -> Result<bool, ScopeError> {

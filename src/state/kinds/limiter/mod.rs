@@ -1,46 +1,44 @@
 //! Rate limiters as a kind of shared state.
 
+#[cfg(native)]
 pub mod holder_list;
+#[cfg(native)]
+mod in_scope;
 mod memory;
-#[cfg_attr(not(native), allow(dead_code))]
+#[cfg(native)]
 mod operating;
-#[cfg_attr(not(native), allow(dead_code))]
+mod override_source;
+#[cfg(native)]
 mod override_table;
-mod overrides;
 mod records;
 #[cfg(native)]
 pub mod redis;
+#[cfg(native)]
 mod shared_slots;
+#[cfg(native)]
 pub mod slot_record;
 mod spec;
 #[cfg(test)]
 mod tests;
+#[cfg(not(native))]
+mod without_scopes;
 
 pub use memory::{Limiter, shape};
 #[cfg(native)]
 pub use override_table::ListedOverride;
 pub use spec::LimiterSpec;
+#[cfg(not(native))]
+use without_scopes::{OverrideTable, SharedSlots};
+#[cfg(native)]
+use {override_table::OverrideTable, shared_slots::SharedSlots};
 
 use crate::state::any::AnyTable;
 use crate::state::error::ScopeError;
-use crate::state::kind::{Placement, StateKind};
 use crate::state::local::LocalTable;
-use crate::state::table::Shape;
+use crate::state::memory_driver::MemoryDriver;
 
-impl StateKind for Limiter<AnyTable> {
+impl MemoryDriver for Limiter<AnyTable> {
     type Spec = LimiterSpec;
-    #[cfg(native)]
-    type OnRedis = redis::RedisLimiter;
-
-    const PLACEMENT: Placement = Placement::TablePerName { item_prefix: "limiter:" };
-
-    fn shared_shape(spec: &LimiterSpec) -> Shape {
-        shape(&spec.kind, &spec.layout(true), spec.max_keys)
-    }
-
-    fn holder_words(spec: &LimiterSpec) -> usize {
-        if spec.layout(true).has_slots() { holder_list::MAX_HOLDERS } else { 0 }
-    }
 
     fn open_unshared(spec: &LimiterSpec, clock: impl FnMut() -> f64) -> Result<Self, ScopeError> {
         let layout = spec.layout(false);
@@ -48,19 +46,11 @@ impl StateKind for Limiter<AnyTable> {
         Self::new(layout, AnyTable::Local(table), clock)
     }
 
-    fn open_shared(
-        spec: &LimiterSpec,
-        _: &str,
-        table: AnyTable,
-        clock: impl FnMut() -> f64,
-    ) -> Result<Self, ScopeError> {
-        Self::in_scope(spec.layout(true), table, clock)
-    }
-
     fn table_mut(&mut self) -> Option<&mut AnyTable> {
         Some(&mut self.table)
     }
 
+    #[cfg(native)]
     fn close(&mut self) {
         self.leave_scope();
     }

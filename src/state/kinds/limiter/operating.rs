@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::override_table::{ListedOverride, OverrideTable};
 use super::records::Limiter;
 use crate::core::limiter::{KeyUse, NewOverride, control, history_ms};
-use crate::state::any::AnyScope;
+use crate::state::any_scope::AnyScope;
 use crate::state::error::ScopeError;
 use crate::state::table::{ALL_SLOTS, Change, Key, Table};
 
@@ -30,7 +30,7 @@ impl<T: Table> Limiter<T> {
         Ok(())
     }
 
-    /// With no key, it is the override of all keys.
+    /// With no key, sets the override of all keys.
     pub fn set_override(
         &mut self,
         key: Key,
@@ -55,13 +55,13 @@ impl<T: Table> Limiter<T> {
         Ok(())
     }
 
-    /// For after a change to the settings of all keys. A table rechecks a record before it forgets it,
-    /// but without knowing its key, and so without the key's own override.
+    /// Call this after the settings of all keys have changed. A table rechecks a record before it forgets
+    /// it, but does not know its key, and so would judge it without the key's own override.
     pub fn keep_overridden_records(
         &mut self,
         mut clock: impl FnMut() -> f64,
     ) -> Result<(), ScopeError> {
-        if cfg!(not(native)) || self.overrides.table.is_none() {
+        if self.overrides.table.is_none() {
             return Ok(());
         }
         let (overrides, _) = self.list_overrides(ALL_SLOTS, clock())?;

@@ -2,14 +2,16 @@
 //! opens. On a host, that table is created by the first override.
 //!
 //! The control record has a count of changes, whether any key has had an override, and the schedule of
-//! all keys. A key's record has its schedule and its text. A schedule is stored after its length.
+//! all keys. A key's record has its text and its schedule. A schedule is stored as its length and then
+//! its numbers.
 
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::core::limiter::{NewOverride, Overrides, Schedule, Settings};
-use crate::state::any::{AnyScope, AnyTable};
+use crate::state::any::AnyTable;
+use crate::state::any_scope::AnyScope;
 use crate::state::error::ScopeError;
 use crate::state::table::{Change, Key, RecordVersion, Shape, SharedTable, Table};
 
@@ -51,8 +53,9 @@ pub struct OverrideTable {
     limits: usize,
     /// `None` while the scope has no such table.
     table: Option<AnyTable>,
-    /// The version at which the control record was last read, and what it said of keys.
+    /// The version at which the control record was last read.
     version: RecordVersion,
+    /// Whether any key had ever had an override by then.
     has_keys: bool,
 }
 
@@ -82,7 +85,8 @@ impl OverrideTable {
         Ok(new)
     }
 
-    /// Whether sharers may not know of the table yet. A file is too dear to make for every limiter.
+    /// True on a host, where a file for every limiter would cost too much. The sharers that are already
+    /// running must then be told of the table.
     pub fn is_created_on_demand(&self) -> bool {
         !matches!(self.scope, AnyScope::Process(_))
     }
@@ -96,7 +100,8 @@ impl OverrideTable {
         Ok(())
     }
 
-    /// Makes `overrides` those of `key`. It must be the same value at every call.
+    /// Updates `overrides` to those of `key`. The caller passes the same `overrides` every time, since
+    /// what has not changed is not read again.
     #[inline]
     pub fn read(&mut self, key: Key, overrides: &mut Overrides) -> Result<(), ScopeError> {
         let Some(table) = &mut self.table else { return Ok(()) };
@@ -131,7 +136,7 @@ impl OverrideTable {
         Ok(())
     }
 
-    /// Returns false if there was no override to clear.
+    /// Returns false if there was no override to clear, or the key is too long to have one.
     pub fn set(
         &mut self,
         key: Key,
@@ -201,12 +206,7 @@ impl OverrideTable {
     fn create(&mut self) -> Result<&mut AnyTable, ScopeError> {
         let table = match self.table.take() {
             Some(table) => table,
-            None => {
-                // The first opening decides the size of a host's first table, and the second lets it grow.
-                let first = Shape { max_keys: FIRST_KEYS, ..self.shape.clone() };
-                let _created = self.scope.table(&self.item, &first)?;
-                self.scope.table(&self.item, &self.shape)?
-            }
+            None => self.scope.growing_table(&self.item, &self.shape, FIRST_KEYS)?,
         };
         Ok(self.table.insert(table))
     }

@@ -1,7 +1,7 @@
 //! How a limiter in memory finds a key's record, and applies one step to it atomically.
 
-use super::overrides::OverrideSource;
-use super::shared_slots::SharedSlots;
+use super::SharedSlots;
+use super::override_source::OverrideSource;
 use crate::core::limiter::control::Windows;
 use crate::core::limiter::{KeyState, Overrides, RecordLayout, Schedule};
 use crate::state::error::ScopeError;

@@ -10,7 +10,7 @@ use crate::core::limiter::{
     AlgorithmKind, Ask, Caller, Correction, LimitStatus, NewOverride, Outcome, Settings,
     WAITER_HEAD, control, history_ms,
 };
-use crate::state::any::AnyScope;
+use crate::state::any_scope::AnyScope;
 use crate::state::error::ScopeError;
 use crate::state::kinds::limiter::redis::{Answer, Decision, Operation, RedisLimiter};
 use crate::state::kinds::limiter::{Limiter, LimiterSpec};

@@ -1,11 +1,9 @@
 //! The votes of breakers with a quorum. They lie beside the circuit, whose record stays as sharers
 //! without a quorum know it. They are part of a breaker, and so are not listed.
 
-#[cfg(native)]
 mod redis;
 
 use bytemuck::cast_slice_mut;
-#[cfg(native)]
 pub use redis::RedisVotes;
 
 use crate::core::breaker::{Vote, Votes};
@@ -13,6 +11,7 @@ use crate::state::any::AnyTable;
 use crate::state::error::ScopeError;
 use crate::state::kind::{Placement, StateKind};
 use crate::state::local::LocalTable;
+use crate::state::memory_driver::MemoryDriver;
 use crate::state::table::{Change, Shape, Table};
 
 const KIND: &str = "circuitVotes";
@@ -41,9 +40,19 @@ impl MemoryVotes {
     }
 }
 
-impl StateKind for MemoryVotes {
+impl MemoryDriver for MemoryVotes {
     type Spec = ();
-    #[cfg(native)]
+
+    fn open_unshared((): &(), clock: impl FnMut() -> f64) -> Result<Self, ScopeError> {
+        Self::open_shared(&(), "", AnyTable::Local(LocalTable::new(&shape())), clock)
+    }
+
+    fn table_mut(&mut self) -> Option<&mut AnyTable> {
+        Some(&mut self.table)
+    }
+}
+
+impl StateKind for MemoryVotes {
     type OnRedis = RedisVotes;
 
     const PLACEMENT: Placement =
@@ -53,10 +62,6 @@ impl StateKind for MemoryVotes {
         shape()
     }
 
-    fn open_unshared((): &(), clock: impl FnMut() -> f64) -> Result<Self, ScopeError> {
-        Self::open_shared(&(), "", AnyTable::Local(LocalTable::new(&shape())), clock)
-    }
-
     fn open_shared(
         (): &(),
         name: &str,
@@ -64,9 +69,5 @@ impl StateKind for MemoryVotes {
         _: impl FnMut() -> f64,
     ) -> Result<Self, ScopeError> {
         Ok(Self { table, key: name.encode_utf16().collect() })
-    }
-
-    fn table_mut(&mut self) -> Option<&mut AnyTable> {
-        Some(&mut self.table)
     }
 }

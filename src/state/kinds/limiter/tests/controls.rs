@@ -80,7 +80,7 @@ proptest! {
             let saved = rig.peek(key)[0].remaining;
             rig.configure(new);
             let burst = rig.drain(key);
-            if !is_window(kind) {
+            if !kind.is_window() {
                 prop_assert_eq!(burst, saved.min(new.burst), "{:?}", scope);
             } else if kind == AlgorithmKind::SlidingWindow && burst > 0.0 {
                 // A permit counts for at least the shorter of the two windows.

@@ -20,14 +20,10 @@ const KEYS: [Key; 4] = [None, Some(&[]), Some(&[1]), Some(&[2])];
 /// A whole number of permits, of which 3 always fit.
 fn settings(kind: AlgorithmKind) -> impl Strategy<Value = Settings> {
     (1..8u32, 10..200u32, 3..8u32).prop_map(move |(rate, period_ms, burst)| {
-        let limit = if is_window(kind) { burst } else { rate };
+        let limit = if kind.is_window() { burst } else { rate };
         let [limit, period_ms, burst] = [limit, period_ms, burst].map(f64::from);
         Settings { limit, period_ms, burst, initial: burst }
     })
-}
-
-fn is_window(kind: AlgorithmKind) -> bool {
-    matches!(kind, AlgorithmKind::FixedWindow | AlgorithmKind::SlidingWindow)
 }
 
 fn limit() -> impl Strategy<Value = Limit> {

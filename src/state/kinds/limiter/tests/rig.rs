@@ -1,18 +1,16 @@
 //! A limiter in any scope, with a clock that the test sets.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use tempfile::TempDir;
 
 use super::*;
 use crate::core::limiter::RecordLayout;
-use crate::state::error::ScopeError;
-use crate::state::host::{HostScope, HostTable};
+use crate::state::any::AnyTable;
+use crate::state::host::HostScope;
 use crate::state::kinds::limiter::{Limiter, shape};
 use crate::state::local::LocalTable;
-use crate::state::process::{ProcessScope, ProcessTable};
-use crate::state::table::{Change, Entry, Table};
+use crate::state::process::ProcessScope;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
@@ -23,55 +21,6 @@ pub enum Scope {
 
 pub const SCOPES: [Scope; 3] = [Scope::Local, Scope::Process, Scope::Host];
 pub const SHARED_SCOPES: [Scope; 2] = [Scope::Process, Scope::Host];
-
-#[allow(clippy::large_enum_variant, reason = "a test has only a few tables")]
-pub enum TestTable {
-    Local(LocalTable),
-    Process(ProcessTable),
-    Host(HostTable),
-}
-
-macro_rules! delegate {
-    ($table:ident.$($call:tt)*) => {
-        match $table {
-            Self::Local(table) => table.$($call)*,
-            Self::Process(table) => table.$($call)*,
-            Self::Host(table) => table.$($call)*,
-        }
-    };
-}
-
-impl Table for TestTable {
-    fn update_rechecking<R>(
-        &mut self,
-        key: Key,
-        clock: impl FnMut() -> f64,
-        recheck_idle: impl Fn(Entry) -> f64,
-        step: impl FnMut(Entry) -> (Change, R),
-    ) -> Result<R, ScopeError> {
-        delegate!(self.update_rechecking(key, clock, recheck_idle, step))
-    }
-
-    fn update_control(
-        &mut self,
-        clock: impl FnMut() -> f64,
-        step: impl FnMut(&mut [u64], f64),
-    ) -> Result<(), ScopeError> {
-        delegate!(self.update_control(clock, step))
-    }
-
-    fn clear(&mut self) -> Result<(), ScopeError> {
-        delegate!(self.clear())
-    }
-
-    fn visit_slots(
-        &mut self,
-        slots: Range<usize>,
-        visitor: impl FnMut(&[u64]),
-    ) -> Result<bool, ScopeError> {
-        delegate!(self.visit_slots(slots, visitor))
-    }
-}
 
 /// Keeps one rig's shared state apart from every other's.
 struct Home {
@@ -93,7 +42,7 @@ impl Drop for Home {
 }
 
 pub struct Rig {
-    pub limiter: Limiter<TestTable>,
+    pub limiter: Limiter<AnyTable>,
     pub now: f64,
     home: Rc<Home>,
 }
@@ -122,13 +71,13 @@ impl Rig {
         let layout = RecordLayout::new(limits, home.scope != Scope::Local);
         let shape = shape("limits", &layout, home.max_keys);
         let table = match home.scope {
-            Scope::Local => TestTable::Local(LocalTable::new(&shape)),
+            Scope::Local => AnyTable::Local(LocalTable::new(&shape)),
             Scope::Process => {
-                TestTable::Process(home.process_scope().table("item", &shape).unwrap())
+                AnyTable::Process(home.process_scope().table("item", &shape).unwrap())
             }
             Scope::Host => {
                 let scope = HostScope::open("tests", Some(home.directory.path())).unwrap();
-                TestTable::Host(scope.table("item", &shape).unwrap())
+                AnyTable::Host(scope.table("item", &shape).unwrap())
             }
         };
         Self { limiter: Limiter::new(layout, table, || now).unwrap(), now, home }

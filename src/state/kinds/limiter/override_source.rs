@@ -1,6 +1,6 @@
 //! The overrides that a limiter in memory applies to its next step, and where it reads them.
 
-use super::override_table::OverrideTable;
+use super::OverrideTable;
 use crate::core::limiter::control::stamp;
 use crate::core::limiter::{Overrides, Schedule};
 use crate::state::error::ScopeError;
@@ -8,7 +8,7 @@ use crate::state::table::Key;
 
 #[derive(Default)]
 pub struct OverrideSource {
-    /// For the key that was last prepared. A limiter with no `table` is given them by its owner.
+    /// The overrides of the key that `prepare` was last given. With no `table`, the limiter's owner sets them.
     pub current: Overrides,
     /// Set in a scope.
     pub(super) table: Option<Box<OverrideTable>>,
@@ -21,8 +21,8 @@ impl OverrideSource {
     #[inline]
     pub(super) fn prepare(&mut self, key: Key) -> Result<(), ScopeError> {
         match &mut self.table {
-            Some(table) if cfg!(native) => table.read(key, &mut self.current),
-            _ => Ok(()),
+            Some(table) => table.read(key, &mut self.current),
+            None => Ok(()),
         }
     }
 
