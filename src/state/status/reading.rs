@@ -4,7 +4,7 @@ use super::notes::Note;
 use crate::core::breaker::{Circuit, State};
 use crate::core::budget::{Attempts, Rules};
 
-/// How long a record is kept after its pause, when the settings that would tell its debt are unknown.
+/// The least time that a record is kept after its pause, when the settings that would tell its debt are unknown.
 pub const UNKNOWN_DEBT_MS: f64 = 86_400_000.0;
 
 #[derive(Default)]

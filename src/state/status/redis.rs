@@ -113,7 +113,8 @@ impl RedisReader {
         let mut command = redis::cmd("EVAL");
         command.arg(include_str!("pause_record.lua"));
         command.arg(2).arg(&control).arg(keys::record(&control, Some(key)));
-        command.arg(&(now + ms).to_le_bytes()).arg(expiry(ms + UNKNOWN_DEBT_MS));
+        let times = [now, now + ms, now + ms + UNKNOWN_DEBT_MS];
+        command.arg(times.map(f64::to_le_bytes).as_flattened());
         Ok(self.link.command(&control, command).await?.0)
     }
 

@@ -4,6 +4,7 @@ mod breaker;
 mod budget;
 mod format;
 mod limiter;
+mod status;
 mod votes;
 
 use std::io::Write;
