@@ -1206,31 +1206,13 @@ export class LimiterCore {
   }
 }
 
-/** A process's or a host's scope. */
-export class MemoryScopeCore {
-  declare readonly handle: number;
-  readonly #owner: object;
-
-  constructor(handle: number) {
-    this.handle = handle;
-    this.#owner = own(handle);
-  }
-
-  /** Deletes the scope's state, for every sharer. */
-  remove(): void {
-    operands[0] = 256;
-    operands[1] = this.handle;
-    run();
-  }
-}
-
 /** Decides whether to try again, and after how long. */
 export class RetryCore {
   declare readonly handle: number;
   readonly #owner: object;
 
   constructor(maxAttempts: number, maxDurationMs: number, maxHintMs: number) {
-    operands[0] = 288;
+    operands[0] = 256;
     operands[2] = maxAttempts;
     operands[3] = maxDurationMs;
     operands[4] = maxHintMs;
@@ -1240,7 +1222,7 @@ export class RetryCore {
   }
 
   mayStart(elapsedMs: number): boolean {
-    operands[0] = 289;
+    operands[0] = 257;
     operands[1] = this.handle;
     operands[2] = elapsedMs;
     run();
@@ -1248,7 +1230,7 @@ export class RetryCore {
   }
 
   hasRetryAfter(attempt: number): boolean {
-    operands[0] = 290;
+    operands[0] = 258;
     operands[1] = this.handle;
     operands[2] = attempt;
     run();
@@ -1257,7 +1239,7 @@ export class RetryCore {
 
   /** A hint replaces the backoff. Any of the numbers may be `NaN` or negative. */
   decide(backoffMs: number, hintMs: number | undefined, elapsedMs: number, timeLeftMs: number, waitsInFull: boolean): RetryAnswer {
-    operands[0] = 291;
+    operands[0] = 259;
     operands[1] = this.handle;
     operands[2] = backoffMs;
     operands[3] = hintMs === undefined ? 0 : 1;
@@ -1270,57 +1252,13 @@ export class RetryCore {
   }
 }
 
-/** A retry budget in a process's or a host's scope. */
-export class SharedBudgetCore {
-  declare readonly handle: number;
-  readonly #owner: object;
-
-  constructor(scope: MemoryScopeCore | undefined, name: string, rules: BudgetRules, now: number | undefined) {
-    operands[0] = 320;
-    operands[2] = scope === undefined ? 0 : 1;
-    if (scope !== undefined) { operands[3] = scope.handle; }
-    writeBudgetRules(4, rules);
-    operands[7] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[8] = now; }
-    run(name);
-    this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
-  }
-
-  deposit(now: number | undefined): void {
-    operands[0] = 321;
-    operands[1] = this.handle;
-    operands[2] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[3] = now; }
-    run();
-  }
-
-  withdraw(now: number | undefined): boolean {
-    operands[0] = 322;
-    operands[1] = this.handle;
-    operands[2] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[3] = now; }
-    run();
-    return operands[128] === 1;
-  }
-
-  balance(now: number | undefined): number {
-    operands[0] = 323;
-    operands[1] = this.handle;
-    operands[2] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[3] = now; }
-    run();
-    return operands[128]!;
-  }
-}
-
 /** Refuses calls while the event loop is overloaded. */
 export class SheddingCore {
   declare readonly handle: number;
   readonly #owner: object;
 
   constructor(maxDelayMs: number) {
-    operands[0] = 352;
+    operands[0] = 288;
     operands[2] = maxDelayMs;
     runExtended();
     this.handle = operands[1]! | 0;
@@ -1329,7 +1267,7 @@ export class SheddingCore {
 
   /** Forgets everything, and returns the time between ticks. */
   start(now: number): number {
-    operands[0] = 353;
+    operands[0] = 289;
     operands[1] = this.handle;
     operands[2] = now;
     runExtended();
@@ -1338,7 +1276,7 @@ export class SheddingCore {
 
   /** `priority` may be negative. */
   admit(priority: number, now: number): SheddingAnswer {
-    operands[0] = 354;
+    operands[0] = 290;
     operands[1] = this.handle;
     operands[2] = priority;
     operands[3] = now;
@@ -1347,7 +1285,7 @@ export class SheddingCore {
   }
 
   tick(now: number): SheddingAnswer {
-    operands[0] = 355;
+    operands[0] = 291;
     operands[1] = this.handle;
     operands[2] = now;
     runExtended();
@@ -1356,7 +1294,7 @@ export class SheddingCore {
 
   /** How late the latest tick was. */
   delayMs(): number {
-    operands[0] = 356;
+    operands[0] = 292;
     operands[1] = this.handle;
     runExtended();
     return operands[128]!;
@@ -1369,7 +1307,7 @@ export class ThrottleCore {
   readonly #owner: object;
 
   constructor(ratio: number, windowMs: number) {
-    operands[0] = 384;
+    operands[0] = 320;
     operands[2] = ratio;
     operands[3] = windowMs;
     run();
@@ -1379,7 +1317,7 @@ export class ThrottleCore {
 
   /** If it refuses the call, the probability with which it did. */
   refuse(random: number, now: number): number | undefined {
-    operands[0] = 385;
+    operands[0] = 321;
     operands[1] = this.handle;
     operands[2] = random;
     operands[3] = now;
@@ -1389,7 +1327,7 @@ export class ThrottleCore {
 
   /** Counts a call that was sent, as it ends. */
   record(isAccepted: boolean, now: number): void {
-    operands[0] = 386;
+    operands[0] = 322;
     operands[1] = this.handle;
     operands[2] = isAccepted ? 1 : 0;
     operands[3] = now;
@@ -1397,35 +1335,9 @@ export class ThrottleCore {
   }
 
   probability(now: number): number {
-    operands[0] = 387;
+    operands[0] = 323;
     operands[1] = this.handle;
     operands[2] = now;
-    run();
-    return operands[128]!;
-  }
-}
-
-/** A breaker's votes in a process's or a host's scope. */
-export class VotesCore {
-  declare readonly handle: number;
-  readonly #owner: object;
-
-  constructor(scope: MemoryScopeCore | undefined, name: string) {
-    operands[0] = 416;
-    operands[2] = scope === undefined ? 0 : 1;
-    if (scope !== undefined) { operands[3] = scope.handle; }
-    run(name);
-    this.handle = operands[1]! | 0;
-    this.#owner = own(this.handle);
-  }
-
-  /** Returns how many sharers agree. */
-  cast(vote: CircuitVote, now: number | undefined): number {
-    operands[0] = 417;
-    operands[1] = this.handle;
-    writeCircuitVote(2, vote);
-    operands[5] = now === undefined ? 0 : 1;
-    if (now !== undefined) { operands[6] = now; }
     run();
     return operands[128]!;
   }
@@ -1440,7 +1352,7 @@ export class WaitQueueCore {
   readonly #owner: object;
 
   constructor(maxWaiters: number, pacing: Pacing, isShared: boolean, hasSlots: boolean) {
-    operands[0] = 448;
+    operands[0] = 352;
     operands[2] = maxWaiters;
     operands[3] = codeOfPacing(pacing);
     operands[4] = isShared ? 1 : 0;
@@ -1452,7 +1364,7 @@ export class WaitQueueCore {
 
   /** The time on the queue's clock, from which a deadline is counted. */
   time(now: number | undefined): number {
-    operands[0] = 449;
+    operands[0] = 353;
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
@@ -1462,7 +1374,7 @@ export class WaitQueueCore {
 
   /** A full queue may drop another waiter, so `pendingStep` must follow. */
   join(tenant: string | undefined, keyId: number, priority: number, deadline: number, now: number | undefined, costs: readonly number[]): Joined {
-    operands[0] = 450;
+    operands[0] = 354;
     operands[1] = this.handle;
     operands[2] = keyId;
     operands[3] = priority;
@@ -1477,7 +1389,7 @@ export class WaitQueueCore {
 
   /** Whether a caller of that priority goes before all the key's waiters. */
   isOvertaken(keyId: number, priority: number): boolean {
-    operands[0] = 451;
+    operands[0] = 355;
     operands[1] = this.handle;
     operands[2] = keyId;
     operands[3] = priority;
@@ -1486,7 +1398,7 @@ export class WaitQueueCore {
   }
 
   leave(ticket: number, now: number | undefined): void {
-    operands[0] = 452;
+    operands[0] = 356;
     operands[1] = this.handle;
     operands[2] = ticket;
     operands[3] = now === undefined ? 0 : 1;
@@ -1496,7 +1408,7 @@ export class WaitQueueCore {
 
   /** Asks again for that key, or for every key. After a pause, reserved permits are given up too. */
   wake(keyId: number | undefined, isPaused: boolean, now: number | undefined): void {
-    operands[0] = 453;
+    operands[0] = 357;
     operands[1] = this.handle;
     operands[2] = keyId === undefined ? 0 : 1;
     if (keyId !== undefined) { operands[3] = keyId; }
@@ -1507,7 +1419,7 @@ export class WaitQueueCore {
   }
 
   timerFired(now: number | undefined): void {
-    operands[0] = 454;
+    operands[0] = 358;
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
@@ -1515,7 +1427,7 @@ export class WaitQueueCore {
   }
 
   nextStep(now: number | undefined): QueueStep | undefined {
-    operands[0] = 455;
+    operands[0] = 359;
     operands[1] = this.handle;
     operands[2] = now === undefined ? 0 : 1;
     if (now !== undefined) { operands[3] = now; }
@@ -1525,7 +1437,7 @@ export class WaitQueueCore {
 
   /** A step that has been decided already. It is never an ask. */
   pendingStep(): QueueStep | undefined {
-    operands[0] = 456;
+    operands[0] = 360;
     operands[1] = this.handle;
     runExtended();
     return operands[128] === 0 ? undefined : readQueueStep(129);
@@ -1533,7 +1445,7 @@ export class WaitQueueCore {
 
   /** Answers an ask for its first waiter alone: 0 for a permit, and otherwise how long to wait. */
   answerFirst(keyId: number, waitMs: number, now: number | undefined): void {
-    operands[0] = 457;
+    operands[0] = 361;
     operands[1] = this.handle;
     operands[2] = keyId;
     operands[3] = waitMs;
@@ -1544,7 +1456,7 @@ export class WaitQueueCore {
 
   /** The ask for that key has thrown. */
   fail(keyId: number, now: number | undefined): void {
-    operands[0] = 458;
+    operands[0] = 362;
     operands[1] = this.handle;
     operands[2] = keyId;
     operands[3] = now === undefined ? 0 : 1;
@@ -1554,7 +1466,7 @@ export class WaitQueueCore {
 
   /** The wait of the key's first waiter. */
   waitOf(keyId: number, now: number | undefined): Refusal {
-    operands[0] = 459;
+    operands[0] = 363;
     operands[1] = this.handle;
     operands[2] = keyId;
     operands[3] = now === undefined ? 0 : 1;
@@ -1564,10 +1476,98 @@ export class WaitQueueCore {
   }
 
   waiting(): number {
-    operands[0] = 460;
+    operands[0] = 364;
     operands[1] = this.handle;
     runExtended();
     return operands[128]! | 0;
+  }
+}
+
+/** A process's or a host's scope. */
+export class MemoryScopeCore {
+  declare readonly handle: number;
+  readonly #owner: object;
+
+  constructor(handle: number) {
+    this.handle = handle;
+    this.#owner = own(handle);
+  }
+
+  /** Deletes the scope's state, for every sharer. */
+  remove(): void {
+    operands[0] = 384;
+    operands[1] = this.handle;
+    run();
+  }
+}
+
+/** A retry budget in a process's or a host's scope. */
+export class SharedBudgetCore {
+  declare readonly handle: number;
+  readonly #owner: object;
+
+  constructor(scope: MemoryScopeCore | undefined, name: string, rules: BudgetRules, now: number | undefined) {
+    operands[0] = 416;
+    operands[2] = scope === undefined ? 0 : 1;
+    if (scope !== undefined) { operands[3] = scope.handle; }
+    writeBudgetRules(4, rules);
+    operands[7] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[8] = now; }
+    run(name);
+    this.handle = operands[1]! | 0;
+    this.#owner = own(this.handle);
+  }
+
+  deposit(now: number | undefined): void {
+    operands[0] = 417;
+    operands[1] = this.handle;
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    run();
+  }
+
+  withdraw(now: number | undefined): boolean {
+    operands[0] = 418;
+    operands[1] = this.handle;
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    run();
+    return operands[128] === 1;
+  }
+
+  balance(now: number | undefined): number {
+    operands[0] = 419;
+    operands[1] = this.handle;
+    operands[2] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[3] = now; }
+    run();
+    return operands[128]!;
+  }
+}
+
+/** A breaker's votes in a process's or a host's scope. */
+export class VotesCore {
+  declare readonly handle: number;
+  readonly #owner: object;
+
+  constructor(scope: MemoryScopeCore | undefined, name: string) {
+    operands[0] = 448;
+    operands[2] = scope === undefined ? 0 : 1;
+    if (scope !== undefined) { operands[3] = scope.handle; }
+    run(name);
+    this.handle = operands[1]! | 0;
+    this.#owner = own(this.handle);
+  }
+
+  /** Returns how many sharers agree. */
+  cast(vote: CircuitVote, now: number | undefined): number {
+    operands[0] = 449;
+    operands[1] = this.handle;
+    writeCircuitVote(2, vote);
+    operands[5] = now === undefined ? 0 : 1;
+    if (now !== undefined) { operands[6] = now; }
+    run();
+    return operands[128]!;
   }
 }
 
