@@ -7,7 +7,6 @@ use slab::Slab;
 
 use super::pacing::Pacing;
 use super::renewals::Renewals;
-use super::reservations::Reservation;
 use super::step::{KeyId, Step};
 use crate::core::limiter::turn::{RENEW_MS, SLOT_RENEW_MS};
 use crate::core::limiter::{Reason, Shortfall};
@@ -40,6 +39,15 @@ pub(super) struct Waiter {
     pub deadline: f64,
     pub costs: Rc<[f64]>,
     pub reservation: Option<Reservation>,
+}
+
+/// A permit that is spent, and may not be used yet.
+#[derive(Clone, Copy)]
+pub(super) struct Reservation {
+    pub release_at: f64,
+    /// Keeps the order of permits that are released at the same time.
+    pub serial: u64,
+    pub charged_at: f64,
 }
 
 pub(super) struct KeyQueue {

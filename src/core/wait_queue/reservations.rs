@@ -2,18 +2,9 @@
 
 use std::rc::Rc;
 
-use super::queue::{WaitQueue, Waiter};
+use super::queue::{Reservation, WaitQueue, Waiter};
 use super::step::{KeyId, Step};
 use crate::core::{WaiterId, time_key};
-
-/// A permit that is spent, and may not be used yet.
-#[derive(Clone, Copy)]
-pub(super) struct Reservation {
-    release_at: f64,
-    /// Keeps the order of permits that are released at the same time.
-    serial: u64,
-    pub charged_at: f64,
-}
 
 impl WaitQueue {
     /// A pause has begun, which a reserved permit must not run through. Its waiter goes back in line,
