@@ -57,7 +57,7 @@ export class BulkheadPolicy<TResult = unknown> extends BasePolicy<TResult> {
   constructor(options?: BulkheadPolicyOptions) {
     const given = readOptions(options);
     const { name } = given;
-    super(name ?? 'BulkheadPolicy');
+    super(name ?? 'BulkheadPolicy', { countsCalls: true });
     const settings = readSettings(given);
     const scope = readScope(given.scope);
     if (settings.bounds && scope) {
