@@ -60,7 +60,7 @@ describe.for([PROCESSES, THREADS, HOST_THREADS])('slots among $label', ({ Scope,
     expect(scope.list()).toEqual([{ name: 'streams', kind: 'concurrency' }]);
   });
 
-  test('under load and kills the peak is the limit, and no slot is lost', { timeout: 60_000 }, async () => {
+  test('under load and kills the peak is the limit, and no slot is lost', async () => {
     const { peers, limiter } = await share(4, 3);
     const directory = newDirectory();
     mkdirSync(directory, { recursive: true });

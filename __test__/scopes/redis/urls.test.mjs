@@ -94,12 +94,13 @@ describe.skipIf(!hasRedis)('a scope', () => {
     const directory = mkdtempSync(join(tmpdir(), 'polly-'));
     onTestFinished(() => rmSync(directory, { recursive: true }));
     const socket = join(directory, 'redis.sock');
-    const { port, admin } = await ownServer({ password: SECRET, args: ['--unixsocket', socket] });
+    const hasSockets = process.platform !== 'win32';
+    const socketUrls = [`${socket}?db=2&password=${ENCODED}`, `unix://default:${ENCODED}@${socket}?db=3`];
+    const { port, admin } = await ownServer({ password: SECRET, args: hasSockets ? ['--unixsocket', socket] : [] });
     for (const [database, url] of [
       `:${ENCODED}@127.0.0.1:${port}`,
       `redis://localhost/1?port=${port}&password=${ENCODED}&family=4`,
-      `${socket}?db=2&password=${ENCODED}`,
-      `unix://default:${ENCODED}@${socket}?db=3`,
+      ...(hasSockets ? socketUrls : []),
     ].entries()) {
       expect(await granted(quota(openScope(strictOptions({ url }))), 5)).toBe(3);
       expect(await admin.info('keyspace')).toContain(`db${database}:keys=3`);
