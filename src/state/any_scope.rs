@@ -40,24 +40,18 @@ impl AnyScope {
 
     /// Opens the item's table, if there is one, with the shape that it has.
     pub fn existing_table(&self, item: &str) -> Result<Option<AnyTable>, ScopeError> {
-        let shape = match self {
-            // A process's table keeps the sizes that it was created with.
-            Self::Process(scope) => scope.holds(item).map(|kind| Shape {
-                kind,
-                control_words: 0,
-                record_words: 0,
-                max_keys: 0,
-            }),
-            Self::Host(scope) => scope.shape_of(item)?,
-        };
-        shape.map(|shape| self.table(item, &shape)).transpose()
+        self.shape_of(item)?.map(|shape| self.table(item, &shape)).transpose()
     }
 
     /// The kind of the item's table, if it has one.
     pub fn holds(&self, item: &str) -> Result<Option<String>, ScopeError> {
+        Ok(self.shape_of(item)?.map(|shape| shape.kind))
+    }
+
+    fn shape_of(&self, item: &str) -> Result<Option<Shape>, ScopeError> {
         match self {
-            Self::Process(scope) => Ok(scope.holds(item)),
-            Self::Host(scope) => scope.holds(item),
+            Self::Process(scope) => Ok(scope.shape_of(item)),
+            Self::Host(scope) => scope.shape_of(item),
         }
     }
 

@@ -41,9 +41,8 @@ const NO_SLOT: u32 = u32::MAX;
 /// Aligned so that no thread's writes to a neighbour on the heap slow the readers of these fields.
 #[repr(align(128))]
 struct Registered {
-    kind: String,
-    /// As the table was created. A sharer that only reads the table may not know the size.
-    record_words: usize,
+    /// As the table was created.
+    shape: Shape,
     serial: u32,
     /// Each thread reads through a shard of its own, so readers do not slow each other.
     table: ShardedLock<LocalTable<LockedStorage>>,
@@ -115,15 +114,15 @@ impl ProcessScope {
         })
     }
 
-    /// The kind of the item's table, if it has one.
-    pub fn holds(&self, item: &str) -> Option<String> {
-        REGISTRY.get(&(self.name.clone(), item.to_owned())).map(|table| table.kind.clone())
+    /// The shape that the item's table was created with, if it has one.
+    pub fn shape_of(&self, item: &str) -> Option<Shape> {
+        REGISTRY.get(&(self.name.clone(), item.to_owned())).map(|table| table.shape.clone())
     }
 
     /// Each item and its kind.
     pub fn list(&self) -> Vec<(String, String)> {
         let own = REGISTRY.iter().filter(|entry| entry.key().0 == self.name);
-        own.map(|entry| (entry.key().1.clone(), entry.kind.clone())).collect()
+        own.map(|entry| (entry.key().1.clone(), entry.shape.kind.clone())).collect()
     }
 
     /// Whoever still uses one of its tables creates it anew.
@@ -141,8 +140,7 @@ impl ProcessScope {
 fn join(address: &(String, String), shape: &Shape) -> Result<Arc<Registered>, ScopeError> {
     let shared = REGISTRY.entry(address.clone()).or_insert_with(|| {
         Arc::new(Registered {
-            kind: shape.kind.clone(),
-            record_words: shape.record_words,
+            shape: shape.clone(),
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             table: ShardedLock::new(LocalTable::with_storage(shape)),
             generation: AtomicU32::new(0),
@@ -151,8 +149,9 @@ fn join(address: &(String, String), shape: &Shape) -> Result<Arc<Registered>, Sc
             woken: Condvar::new(),
         })
     });
-    if shared.kind != shape.kind {
-        let (name, held, wanted) = (address.1.clone(), shared.kind.clone(), shape.kind.clone());
+    if shared.shape.kind != shape.kind {
+        let (name, held, wanted) =
+            (address.1.clone(), shared.shape.kind.clone(), shape.kind.clone());
         return Err(ScopeError::KindMismatch { name, held, wanted });
     }
     shared.write().allow_keys(shape.max_keys);
@@ -188,13 +187,13 @@ impl ProcessTable {
         mut clock: impl FnMut() -> f64,
         mut step: impl FnMut(Entry, &dyn Holders) -> (Change, R),
     ) -> Option<R> {
-        let words = self.shared.record_words + 2 * MARGIN_WORDS;
+        let words = self.shared.shape.record_words + 2 * MARGIN_WORDS;
         if self.copy.len() < words {
             self.copy.resize(words, 0);
         }
         let table = self.shared.read();
         let (found, copy) =
-            (table.locate(key), &mut self.copy[MARGIN_WORDS..][..self.shared.record_words]);
+            (table.locate(key), &mut self.copy[MARGIN_WORDS..][..self.shared.shape.record_words]);
         let stored = found.map(|(records, slot)| records.record(slot));
         let _lock = stored.map(Record::lock);
         match stored {

@@ -2,6 +2,7 @@ use std::sync::Barrier;
 use std::thread::scope;
 
 use super::*;
+use crate::state::any_scope::AnyScope;
 
 const THREADS: u16 = 4;
 
@@ -160,4 +161,15 @@ fn a_step_that_stores_no_new_record_runs_beside_other_readers() {
             || scope(|scope| scope.spawn(|| shared.table.try_read().is_ok()).join().unwrap());
         assert!(table.update(Some(&key), || 0.0, |_| (change, can_read())).unwrap());
     }
+}
+
+#[test]
+fn a_sharer_that_only_found_the_table_creates_it_again_with_the_same_shape() {
+    let mut creator = counters("found", 4);
+    let scope = AnyScope::Process(ProcessScope::open("found"));
+    let mut finder = scope.existing_table("counters").unwrap().unwrap();
+    scope.remove().unwrap();
+    finder.update(None, || 0.0, |_| (Change::Discard, ())).unwrap();
+    let counts = [(); 2].map(|()| count(&mut creator, Some(&[1]), 0.0, 1.0).unwrap());
+    assert_eq!(counts, [1, 2]);
 }
