@@ -150,7 +150,7 @@ export function createRecipes({ pick, place }) {
     let failures = pick([0, 1, 2]);
     return () => (failures-- > 0 ? Promise.reject(new Error('down')) : 'ok');
   };
-  const bare = ['getState', 'getOpenedAt', 'snapshot', 'isolate', 'list', 'close', 'remove'];
+  const bare = ['getState', 'getOpenedAt', 'snapshot', 'isolate', 'list', 'status', 'close', 'remove'];
   const methods = {
     ...Object.fromEntries(bare.map((name) => [name, () => []])),
     execute: () => [
@@ -164,6 +164,7 @@ export function createRecipes({ pick, place }) {
     lease: (subject) => [{ ...request(subject)[0], wait: flag(), timeoutMs: 20 }],
     waitForPermit: (subject) => [pick([0, 20]), ...request(subject)],
     adjust: (subject) => [pick([-1, cost(subject)]), someKey()],
+    control: () => [pick(['name', place().name])],
     pause: () => [5, someKey()],
     reset: () => [someKey()],
     configure: (subject) => [

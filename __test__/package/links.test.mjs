@@ -21,7 +21,11 @@ test('every link in the README and the docs works from the installed package', a
   const docs = readdirSync(join(packageDirectory, 'docs'), { recursive: true }).filter((name) => name.endsWith('.md'));
   const links = ['README.md', ...docs.map((name) => join('docs', name))].flatMap((page) => {
     const file = join(packageDirectory, page);
-    return [...proseOf(file).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].map(([text, path, anchor]) => {
+    return [
+      ...proseOf(file)
+        .replace(/`.*?`/g, '')
+        .matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g),
+    ].map(([text, path, anchor]) => {
       const target = path ? join(dirname(file), path) : file;
       return { page, text, works: existsSync(target) && (!anchor || anchorsOf(target).includes(anchor)) };
     });

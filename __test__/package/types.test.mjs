@@ -27,6 +27,8 @@ const declarations = Object.keys(entries).map((name) => join(name === 'index' ? 
 
 const options = {
   strict: true,
+  // NestJS needs them.
+  experimentalDecorators: true,
   target: ts.ScriptTarget.ES2023,
   module: ts.ModuleKind.NodeNext,
   lib: ['lib.es2023.d.ts'],

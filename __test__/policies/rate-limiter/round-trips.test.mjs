@@ -82,7 +82,9 @@ describe.skipIf(!hasRedis)('waiters on Redis', () => {
 
   test('a GCRA with no burst gives waiters its rate, in order of arrival, under jitter', async () => {
     const { far } = await setUp({ roundTripMs: 40, jitterMs: 30 }, GcraLimiter, { limit: 200, periodMs: 1000 });
-    const startedAt = performance.now();
+    // Callers have a place in line only once Redis has refused them, so a pause lines them all up first.
+    const startedAt = performance.now() + 1000;
+    await far.pause(1000);
     const { ends, grants } = startWaiters(far, 200);
     await Promise.all(ends);
     expect(grants.map(({ index }) => index)).toEqual(times(200, (index) => index));
