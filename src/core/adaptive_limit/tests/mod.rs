@@ -1,3 +1,5 @@
+mod decisions;
+
 use proptest::prelude::*;
 use strum::VariantArray;
 

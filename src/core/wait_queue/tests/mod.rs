@@ -1,5 +1,7 @@
 //! Queues of several sharers on one record, with simulated timers and round trips.
 
+mod steps;
+
 use std::collections::{HashMap, VecDeque};
 
 use super::*;
