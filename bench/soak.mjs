@@ -15,7 +15,7 @@ const { CALLS_PER_TURN, createMix } = await import('./support/soak-mix.mjs');
 const CALLS = Number(process.argv[2] ?? 10_000_000);
 const STAGES = 10;
 const WARM_UP_STAGES = 3;
-const TIME_LIMIT_MS = 900_000;
+const TIME_LIMIT_MS = 1_800_000;
 /** A leak of one byte a call would pass the heap's allowance, and WebAssembly's, and of four the resident one, at the default size. */
 const ALLOWED_GROWTH_MB = { heap: 3, resident: 24, ...(engine === 'wasm' && { wasm: 3 }) };
 

@@ -1,4 +1,5 @@
 // The jobs of bench/scale.mjs. Each has its usual size, and a function that prepares it and returns the work to measure.
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as polly from 'polly-native';
@@ -90,6 +91,17 @@ const keysUnderStatus = (Scope) => async (size) => {
 const pipelinesOf = (size, limit) => {
   const settings = { bulkhead: { maxConcurrent: limit }, limiter: { algorithm: 'gcra', limit, periodMs: 1000 } };
   return Object.fromEntries(Array.from({ length: size }, (_, index) => [`service-${index}`, settings]));
+};
+
+const reload = (changesOf) => (size) => {
+  const registry = new PolicyRegistry({ config: pipelinesOf(size, 10) });
+  const config = { ...pipelinesOf(size, 10), ...pipelinesOf(changesOf(size), 20) };
+  let changed = [];
+  registry.onReload((event) => ({ changed } = event));
+  return () => {
+    registry.update(config);
+    check(changed.length === changesOf(size));
+  };
 };
 
 export const mapJob = (size) => async () => {
@@ -191,7 +203,7 @@ export const jobs = {
       const limiters = manyLimiters(scope, size);
       return async () => {
         await scope.close();
-        check(limiters.length === size);
+        assert.throws(() => limiters.at(-1).acquire(), /closed/);
       };
     },
   ],
@@ -202,26 +214,16 @@ export const jobs = {
       check(registry.get(`service-${size - 1}`) !== undefined);
     },
   ],
-  'Pipelines that a reload changes': [
-    100,
-    (size) => {
-      const registry = new PolicyRegistry({ config: pipelinesOf(size, 10) });
-      for (let index = 0; index < size; index++) registry.get(`service-${index}`);
-      let changed = [];
-      registry.onReload((event) => ({ changed } = event));
-      return () => {
-        registry.update(pipelinesOf(size, 20));
-        check(changed.length === size);
-      };
-    },
-  ],
+  'Pipelines under a reload that changes one': [100, reload(() => 1)],
+  'Pipelines under a reload that changes all': [100, reload((size) => size)],
   'Calls queued for Redis, aborted newest first': [
     5000,
     async (size) => {
       const server = await (await import('../../__test__/support/redis.mjs')).startRedis();
       const scope = new polly.RedisScope({ url: server.url, timeoutMs: 60_000, whenUnavailable: 'reject' });
-      atEnd(() => scope.close());
       atEnd(() => server.stop());
+      atEnd(() => scope.close());
+      atEnd(() => server.resume());
       const limiter = limiterIn(scope);
       await limiter.takeAsync();
       server.pause();
