@@ -318,6 +318,18 @@ mod tests {
     }
 
     #[test]
+    fn the_ration_stays_near_the_demand() {
+        let mut event_loop = EventLoop::with_delays(&[51.0; 3]);
+        let shedder = &mut event_loop.shedder;
+        (0..10).for_each(|_| shedder.count(0.0));
+        shedder.counted_ms = 140.0;
+        shedder.overload.as_mut().unwrap().ration = 1000.0;
+        // Ten calls in 200 ms are three in a turn.
+        event_loop.tick_after(MAX_DELAY_MS);
+        assert_eq!(event_loop.shedder.overload.unwrap().ration, 2.0 * 3.0 + 1.0);
+    }
+
+    #[test]
     fn an_overload_ends_after_a_second_under_half_the_maximum() {
         let ticks_left = |delay_ms| {
             let mut event_loop = EventLoop::with_delays(&[51.0; 3]);

@@ -55,7 +55,11 @@ proptest! {
 fn a_large_capacity_takes_no_memory_until_it_is_used() {
     let mut index = CacheIndex::new(1_000_000_000);
     index.insert(1, f64::INFINITY);
-    assert!(index.bytes() < 1000);
+    let before = index.bytes();
+    assert!(before < 1000);
+    (0..100).for_each(|hash| _ = index.insert(hash, 1.0));
+    // An entry has a node of 20 bytes and an expiry of 8, and is among the expiries.
+    assert_eq!(index.bytes() - before, 100 * (20 + EXPIRY_BYTES) + 101 * 8);
 }
 
 const CAPACITY: u32 = 100;
@@ -95,6 +99,17 @@ fn the_window_grows_for_keys_that_are_popular_only_briefly() {
     let mut random = fastrand::Rng::with_seed(1);
     let rate = hit_rate((0..30_000).map(|count| count / 4 + random.u32(..60)));
     assert!(rate > 0.72, "{rate}, of a possible 0.755");
+}
+
+#[test]
+fn the_window_shrinks_again_once_popularity_lasts() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let rate = hit_rate((0..60_000).map(|count| match count {
+        ..15_000 => count / 4 + random.u32(..60),
+        _ if count % 3 == 0 => 10_000 + random.u32(..80),
+        _ => 20_000 + count,
+    }));
+    assert!(rate > 0.3, "{rate}, of a possible third");
 }
 
 #[test]
