@@ -274,6 +274,15 @@ mod tests {
     }
 
     #[test]
+    fn a_turn_that_is_cut_short_still_admits_the_priorities_that_fit() {
+        let EventLoop { mut shedder, now } = EventLoop::with_delays(&[51.0, 51.0]);
+        (0..80).for_each(|_| shedder.count(2.0));
+        (0..90).for_each(|call| assert!(shedder.admit(f64::from(call % 3), now)));
+        // The ration is 22.5 calls, of which priority 2 needs 19.
+        assert_eq!([2.0, 1.0].map(|priority| shedder.admit(priority, now + 240.0)), [true, false]);
+    }
+
+    #[test]
     fn a_flood_is_held_at_the_maximum_delay_by_refusing_the_lowest_priorities() {
         let (mut event_loop, priorities) = (EventLoop::new(), [0.0, 5.0, -1.0]);
         // The loop has time for all of one priority and a half of the next.

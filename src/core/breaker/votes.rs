@@ -77,6 +77,7 @@ mod tests {
         for (vote, now, agreeing) in steps {
             assert_eq!(votes.cast(vote, now), agreeing, "{vote:?}");
         }
+        assert_eq!(votes.idle_at(), 209.0 + KEEP_MS);
     }
 
     #[test]

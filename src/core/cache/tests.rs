@@ -145,3 +145,19 @@ fn an_evicted_key_is_recalled_with_a_count_that_halves_in_each_epoch() {
     assert_eq!([2, 1 << 30].map(recall), [None, None]);
     assert_eq!(history.bytes(), 64_000);
 }
+
+#[test]
+fn an_entry_that_was_used_again_outlasts_newer_ones_that_were_not() {
+    let mut index = CacheIndex::new(CAPACITY);
+    (0..CAPACITY).for_each(|hash| _ = index.insert(hash, f64::INFINITY));
+    index.touch(0);
+    for slot in 1..CAPACITY {
+        index.remove(slot);
+        index.insert(1000 + slot, f64::INFINITY);
+    }
+    for hash in 2000..2020 {
+        let slot = index.insert(hash, f64::INFINITY);
+        assert_ne!(slot, 0);
+        (0..5).for_each(|_| index.touch(slot));
+    }
+}

@@ -170,3 +170,11 @@ fn only_a_latency_that_says_something_is_counted() {
     let cases = [(Success, 300.0), (Overload, 500.0), (Inconclusive, 300.0), (Inconclusive, 500.0)];
     assert_eq!(cases.map(recent_ms), [110.0, 100.0, 100.0, 120.0]);
 }
+
+#[test]
+fn a_probe_starts_from_the_latest_latency_and_ends_at_the_minimum() {
+    let adaptive = AdaptiveLimit { min: 30.0, recent_ms: 400.0, ..learned(60.0) };
+    let probing = after(adaptive, &[full(300.0, 60.0)]);
+    assert_eq!(probing.probe.unwrap().latency_ms, 400.0 + RESOLUTION_MS);
+    assert!(after(probing, &[full(150.0, 30.0)]).probe.is_none());
+}

@@ -164,3 +164,12 @@ fn a_window_ends_once_it_has_enough_samples_and_time_and_sums_them_up() {
         [40.0, 0.25, 9.75, 3.0]
     );
 }
+
+#[test]
+fn a_window_of_instant_calls_still_lasts_50_ms() {
+    let mut window = Window::starting_at(0.0);
+    (0..100).for_each(|_| {
+        window.add(Sample { kind: SampleKind::Success, latency_ms: 0.0, others: 0.0 })
+    });
+    assert_eq!([49.0, 50.0].map(|now| window.summary(0.0, now).is_some()), [false, true]);
+}

@@ -2,6 +2,7 @@
 
 use super::super::renewals::Renewals;
 use super::*;
+use crate::core::limiter::turn::RENEW_MS;
 use crate::core::limiter::{Blocked, Outcome, Reason, Shortfall};
 
 const KEY: KeyId = 1;
@@ -166,4 +167,38 @@ fn many_keys_take_turns_at_renewing() {
     assert_eq!(rounds.map(|keys| (keys[0], keys[keys.len() - 1])), [(0, 499), (500, 299)]);
     assert_eq!([renewals.next_round_at, renewals.longest_gap_ms(700)], [200.0, 200.0]);
     assert_eq!([500, 501, 501].map(|keys| renewals.must_wake_all(keys)), [false, true, false]);
+}
+
+#[test]
+fn an_ask_carries_twice_what_the_last_one_served_and_keeps_the_turn_for_a_round_trip_more() {
+    let mut queue = asking(QueueOptions { is_shared: true, ..UNSHARED }, &[NEVER; 100]);
+    queue.round_trip_ms = 16.0;
+    assert_eq!(grant(&mut queue, &[0.0; 16])[16], Step::Ask(KEY));
+    let mut waiters = Vec::new();
+    assert_eq!(queue.begin_ask(KEY, &mut waiters, NOW).renew_ms, RENEW_MS + 16.0);
+    assert_eq!(waiters.len(), 32 * 3);
+}
+
+#[test]
+fn a_renewal_that_finds_its_key_due_far_sooner_wakes_the_keys_that_its_round_left_out() {
+    let asks_when_due_in = |wait_ms| {
+        let mut queue = WaitQueue::new(QueueOptions { is_shared: true, ..UNSHARED });
+        let newcomer = Newcomer { costs: &[1.0], deadline: NEVER, priority: 0.0, tenant: None };
+        (0..600).for_each(|key| _ = queue.join(key, newcomer, NOW));
+        let mut answer_all = |wait_ms, now| {
+            let mut asked = std::collections::HashSet::new();
+            while let Some(Step::Ask(key)) = queue.next_step(now) {
+                queue.finish_ask(key, Served::blocked_for(Shortfall::of(wait_ms)), now);
+                asked.insert(key);
+            }
+            asked.len()
+        };
+        assert_eq!(answer_all(60_000.0, NOW), 600);
+        answer_all(wait_ms, NOW + RENEW_MS)
+    };
+    let expected_ms = 60_000.0 - RENEW_MS;
+    assert_eq!(
+        [RENEW_MS, RENEW_MS + 1.0].map(|sooner| asks_when_due_in(expected_ms - sooner)),
+        [500, 600]
+    );
 }
