@@ -178,3 +178,10 @@ fn a_probe_starts_from_the_latest_latency_and_ends_at_the_minimum() {
     assert_eq!(probing.probe.unwrap().latency_ms, 400.0 + RESOLUTION_MS);
     assert!(after(probing, &[full(150.0, 30.0)]).probe.is_none());
 }
+
+#[test]
+fn a_clock_that_steps_back_starts_a_new_window() {
+    let mut adaptive = AdaptiveLimit { window: Window::starting_at(5000.0), ..learned(40.0) };
+    adaptive.record(Sample { kind: SampleKind::Success, latency_ms: 1.0, others: 0.0 }, 1000.0);
+    assert_eq!(adaptive.window.started_at, 1000.0);
+}

@@ -202,3 +202,24 @@ fn a_renewal_that_finds_its_key_due_far_sooner_wakes_the_keys_that_its_round_lef
         [500, 600]
     );
 }
+
+#[test]
+fn a_grant_that_comes_early_ends_the_wait_and_the_claim_to_the_turn() {
+    let mut queue = asking(UNSHARED, &[NEVER; 2]);
+    block(&mut queue, Shortfall::of(100.0));
+    queue.wake(None, NOW);
+    steps(&mut queue, NOW);
+    assert_eq!(queue.begin_ask(KEY, &mut Vec::new(), NOW).since, Some(NOW));
+    grant(&mut queue, &[0.0]);
+    assert_eq!(queue.begin_ask(KEY, &mut Vec::new(), NOW).since, None);
+    assert!(join(&mut queue, 0.0, 5.0).is_ok());
+}
+
+#[test]
+fn a_timer_that_fires_early_begins_the_round_of_renewals_that_it_was_set_for() {
+    let mut queue = asking(QueueOptions { is_shared: true, ..UNSHARED }, &[NEVER]);
+    block(&mut queue, Shortfall::of(60_000.0));
+    let early = NOW + RENEW_MS - 1.0;
+    queue.timer_fired(early);
+    assert_eq!(steps(&mut queue, early)[0], Step::Ask(KEY));
+}
