@@ -17,32 +17,26 @@ import {
 } from '../../common/symbols.js';
 import {
   AT_LEAST_ZERO,
-  COUNT,
   FINITE,
-  type Rule,
   readFlag,
   readKey,
   readLimitMs,
   readNumber,
-  readOptionalNumber,
   readSignal,
   requireObject,
-  SHARE,
 } from '../../common/validation.js';
-import type { CoreSettings, SettingsChange } from '../../engine/generated.js';
+import type { CoreSettings } from '../../engine/generated.js';
 import { Cancellation } from '../../execution/cancellation.js';
 import type { Cost } from '../../execution/types.js';
 import { untilAborted } from '../../execution/waits.js';
-import { emitWarning } from '../../platform/index.js';
 import { UNSHARED } from '../../scopes/location.js';
-import { readScope, type Scope, storedName } from '../../scopes/scope.js';
-import { CostReader } from './costs.js';
+import { readScope, type Scope } from '../../scopes/scope.js';
 import { HeldLease } from './lease.js';
 import { lowerTo } from './lowering.js';
 import { MemoryLimiterStore } from './memory-store.js';
 import { Permits } from './permits.js';
+import { type LimiterDefinition, readSpec, readTrackKeys } from './spec.js';
 import { LIMITER_STATE_KIND } from './state-kind.js';
-import { DEFAULT_LEASE_MS, type LimiterSpec } from './store.js';
 import type {
   IRateLimiterStrategy,
   Lease,
@@ -53,19 +47,8 @@ import type {
 } from './types.js';
 import type { CheckedRequest, Key, Verdict } from './waiters.js';
 
-/** @internal An option for the throttler that promises a least time between two permits. */
-export const KEEPS_SPACING: unique symbol = Symbol('keepsSpacing');
-
-const MAX_SHARDS = 1024;
-const SHARDS: Rule = {
-  text: `a whole number from 1 to ${MAX_SHARDS}`,
-  allows: (value) => COUNT.allows(value) && value <= MAX_SHARDS,
-};
-
 /** Stands for the time of a charge that a user's own method has made, which is not known. */
 const CHARGED_LONG_AGO = Number.NEGATIVE_INFINITY;
-
-const LEASE_MS: Rule = { text: 'a number from 100 to 86,400,000', allows: (ms) => ms >= 100 && ms <= 86_400_000 };
 
 const LEASE_OPTIONS: OptionNames<LeaseRequest> = {
   key: [],
@@ -77,26 +60,10 @@ const LEASE_OPTIONS: OptionNames<LeaseRequest> = {
   timeoutMs: ['maxWaitMs'],
 };
 
-/** @internal What a subclass tells `Limiter` about its limits. */
-export interface LimiterDefinition extends Pick<LimiterSpec, 'kind' | 'limits'> {
-  readonly className: string;
-  /** The names of a `CombinedLimiter`'s limits, sorted, and in the order of `limits`. */
-  readonly limitNames: readonly string[] | undefined;
-  readChanges(settings: object): SettingsChange[];
-}
-
 /** @internal One limit as it is in force. `name` is set in a `CombinedLimiter`. */
 export interface Quota extends CoreSettings {
   readonly name: string | undefined;
   readonly algorithm: string;
-}
-
-function readTrackKeys(value: unknown, scope: Scope | undefined): boolean {
-  const tracksKeys = readFlag(value);
-  if (tracksKeys && scope === undefined) {
-    emitWarning("trackKeys is ignored, since only a scope's status() shows keys.", 'POLLY_UNKNOWN_OPTION');
-  }
-  return tracksKeys;
 }
 
 function cancellationOf(request: PermitRequest | undefined): Cancellation {
@@ -123,35 +90,16 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
   /** @internal */
   constructor(definition: LimiterDefinition, options: LimiterOptions) {
     rememberSelf(this);
-    const { className, limits, limitNames } = definition;
+    const { className, limitNames } = definition;
     const scope = readScope(options.scope);
-    const name = scope ? storedName('With a scope, name', options.name) : '';
-    const maxKeys = readOptionalNumber('maxKeys', options.maxKeys, COUNT);
-    const shards = readNumber('shards', options.shards, SHARDS, 1);
-    const kind = shards === 1 ? definition.kind : `${definition.kind}(shards=${shards})`;
-    const maxQueue = readNumber('maxQueue', options.maxQueue, AT_LEAST_ZERO, Number.POSITIVE_INFINITY);
-    const reservedShare = readNumber('reservedShare', options.reservedShare, SHARE, 0);
-    const leaseMs = readNumber('leaseMs', options.leaseMs, LEASE_MS, DEFAULT_LEASE_MS);
-    const [costs, keepsSpacing] = [new CostReader(limits, limitNames), KEEPS_SPACING in options];
+    const spec = readSpec(definition, options, scope);
+    const { costs, maxQueue } = spec;
     let countRefusal: Permits['countRefusal'];
     const useRefusalCounter = readTrackKeys(options.trackKeys, scope)
       ? (count: Permits['countRefusal']): void => {
           countRefusal = count;
         }
       : undefined;
-    const spec = {
-      name,
-      kind,
-      limits,
-      limitNames,
-      maxKeys,
-      maxQueue,
-      shards,
-      reservedShare,
-      leaseMs,
-      costs,
-      keepsSpacing,
-    };
     const store = scope
       ? scope[OPEN](LIMITER_STATE_KIND, { ...spec, useRefusalCounter })
       : new MemoryLimiterStore(spec, UNSHARED);

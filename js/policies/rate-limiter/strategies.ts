@@ -3,7 +3,8 @@ import { recordOptions } from '../../common/settings.js';
 import { invalidOptionMessage, readChoice, readOptions, requireObject } from '../../common/validation.js';
 import { ALGORITHM_NAMES, type Algorithm, MAX_LIMITS } from '../../engine/generated.js';
 import { ALGORITHM_OPTIONS, kindOf, readChange, readLimit } from './algorithms.js';
-import { Limiter, type LimiterDefinition } from './limiter.js';
+import { Limiter } from './limiter.js';
+import type { LimiterDefinition } from './spec.js';
 import type {
   CombinedDecision,
   CombinedLimiterOptions,
