@@ -320,9 +320,9 @@ interface Control {
 /** Where limiters and breakers keep shared state. Within a scope, those with the same `name` share one state. */
 declare abstract class Scope {
   /** Every name in the scope, in order, with its settings and its state. It needs nothing constructed, and creates nothing. */
-  abstract status(): Promise<StatusEntry[]>;
+  status(): Promise<StatusEntry[]>;
   /** Lets an operator change one name for all its sharers. An unknown name rejects with a `ScopeError`. */
-  abstract control(name: string): Promise<Control>;
+  control(name: string): Promise<Control>;
   /** Detaches from the state, which remains for other sharers. Whatever was made with this scope then fails. */
   abstract close(): Promise<void>;
 }
@@ -1239,8 +1239,6 @@ declare abstract class MemoryScope extends Scope {
   #private;
   /** The limiters, breakers and retry budgets that any sharer has put in this scope, in order of name. */
   list(): ScopeEntry[];
-  status(): Promise<StatusEntry[]>;
-  control(name: string): Promise<Control>;
   close(): Promise<void>;
   /** Closes the scope and deletes its state. A sharer that goes on using it starts afresh. */
   remove(): Promise<void>;
@@ -1354,8 +1352,6 @@ declare class RedisScope extends Scope {
   constructor(options: RedisScopeOptions | RedisSentinelScopeOptions);
   /** False from `onUnavailable` until `onRecovered`, and once it is closed. */
   get available(): boolean;
-  status(): Promise<StatusEntry[]>;
-  control(name: string): Promise<Control>;
   /** Waits for the requests in flight, and disconnects. An idle scope does not keep the process alive. */
   close(): Promise<void>;
 }

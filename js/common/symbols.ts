@@ -48,3 +48,6 @@ export const OPEN: unique symbol = Symbol('open');
 
 /** An option of every scope: a function that replaces its clock, for the package's own tests. */
 export const TEST_CLOCK: unique symbol = Symbol.for('polly-native.testClock');
+
+/** Gives what answers a scope's `status()` and `control()`. */
+export const OPERATIONS: unique symbol = Symbol('operations');

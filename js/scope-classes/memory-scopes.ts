@@ -2,7 +2,7 @@ import type { Description } from '../common/description.js';
 import type { OptionNames } from '../common/misspellings.js';
 import { forwardProxies } from '../common/proxies.js';
 import { recordOptions } from '../common/settings.js';
-import { DESCRIBE, OPEN } from '../common/symbols.js';
+import { DESCRIBE, OPEN, OPERATIONS } from '../common/symbols.js';
 import { invalidOptionMessage, readOptions } from '../common/validation.js';
 import type { MemoryScopeCore } from '../engine/generated.js';
 import { closeScope, listScope, openHostScope, openProcessScope } from '../engine/scopes.js';
@@ -11,7 +11,6 @@ import { inScope, type StateLocation } from '../scopes/location.js';
 import { MemoryAccess } from '../scopes/memory-access.js';
 import { displayedName, Scope, storedName } from '../scopes/scope.js';
 import type { StateKind } from '../scopes/state-kind.js';
-import type { Control, StatusEntry } from '../scopes/status.js';
 import { readTestClock } from '../scopes/test-clock.js';
 import { ScopeOperations } from '../status/operations.js';
 
@@ -54,12 +53,9 @@ export abstract class MemoryScope extends Scope {
     return entries.map(({ name, kind }) => ({ name: displayedName(name), kind }));
   }
 
-  status(): Promise<StatusEntry[]> {
-    return this.#operations.status();
-  }
-
-  control(name: string): Promise<Control> {
-    return this.#operations.control(name);
+  /** @internal */
+  [OPERATIONS](): ScopeOperations {
+    return this.#operations;
   }
 
   async close(): Promise<void> {

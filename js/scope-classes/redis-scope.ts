@@ -2,7 +2,7 @@ import type { Description } from '../common/description.js';
 import type { PolicyEvent } from '../common/events.js';
 import { forwardProxies } from '../common/proxies.js';
 import { recordOptions } from '../common/settings.js';
-import { DESCRIBE, OPEN } from '../common/symbols.js';
+import { DESCRIBE, OPEN, OPERATIONS } from '../common/symbols.js';
 import { OutageReporter, type ScopeRecoveredEventArgs, type ScopeUnavailableEventArgs } from '../scopes/outages.js';
 import { RedisAccess } from '../scopes/redis/access.js';
 import { RedisChannel } from '../scopes/redis/channel.js';
@@ -15,7 +15,6 @@ import {
 } from '../scopes/redis/options.js';
 import { Scope } from '../scopes/scope.js';
 import type { StateKind } from '../scopes/state-kind.js';
-import type { Control, StatusEntry } from '../scopes/status.js';
 import { readTestClock } from '../scopes/test-clock.js';
 import { ScopeOperations } from '../status/operations.js';
 
@@ -53,12 +52,9 @@ export class RedisScope extends Scope {
     return !this.#reporter.isInOutage && !this.#channel.isClosed;
   }
 
-  status(): Promise<StatusEntry[]> {
-    return this.#operations.status();
-  }
-
-  control(name: string): Promise<Control> {
-    return this.#operations.control(name);
+  /** @internal */
+  [OPERATIONS](): ScopeOperations {
+    return this.#operations;
   }
 
   /** Waits for the requests in flight, and disconnects. An idle scope does not keep the process alive. */

@@ -1,5 +1,5 @@
 import type { Description } from '../common/description.js';
-import { DESCRIBE, OPEN } from '../common/symbols.js';
+import { DESCRIBE, OPEN, OPERATIONS } from '../common/symbols.js';
 import { invalidOptionMessage } from '../common/validation.js';
 import { utf8Length } from '../platform/index.js';
 import type { StateKind } from './state-kind.js';
@@ -16,11 +16,18 @@ export abstract class Scope {
   /** @internal */
   abstract [DESCRIBE](): Description;
 
+  /** @internal */
+  abstract [OPERATIONS](): Pick<Scope, 'status' | 'control'>;
+
   /** Every name in the scope, in order, with its settings and its state. It needs nothing constructed, and creates nothing. */
-  abstract status(): Promise<StatusEntry[]>;
+  status(): Promise<StatusEntry[]> {
+    return this[OPERATIONS]().status();
+  }
 
   /** Lets an operator change one name for all its sharers. An unknown name rejects with a `ScopeError`. */
-  abstract control(name: string): Promise<Control>;
+  control(name: string): Promise<Control> {
+    return this[OPERATIONS]().control(name);
+  }
 
   /** Detaches from the state, which remains for other sharers. Whatever was made with this scope then fails. */
   abstract close(): Promise<void>;

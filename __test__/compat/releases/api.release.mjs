@@ -23,6 +23,8 @@ const CORRECTED_TITLES = [
   'a POST that the server commits and then stalls on is written once',
   // The clients whose IPv6 address embeds an IPv4 one all shared one key.
   'the peer ::(192.0.2.1|ffff:1) with the prefix 56',
+  // Prometheus went on showing a gauge's last value for ever, such as an open circuit. Each now ends with a neutral one.
+  'undoing silences present, dropped and future members',
 ];
 /** Members that a release marked `@internal`, and so left out of its types and its docs. */
 const INTERNAL_MEMBER = /new (KeyedPolicy\(\)\.onCreate|RedisScope\(\)\.rejectsInOutage) is/;
@@ -47,7 +49,11 @@ function withCurrentPackage(release) {
   cpSync(release.directory, copy, { recursive: true, filter });
   symlinkSync(join(release.directory, 'node_modules'), join(copy, 'node_modules'), 'junction');
   const published = JSON.parse(readFrom(current, 'package.json')).files.filter((path) => !path.startsWith('!'));
-  for (const path of ['package.json', ...published]) {
+  // The release's tests read its own pages and run its own examples.
+  for (const path of [
+    'package.json',
+    ...published.filter((path) => !['README.md', 'docs', 'examples'].includes(path)),
+  ]) {
     cpSync(join(current.directory, path), join(copy, path), { recursive: true });
   }
   return copy;
