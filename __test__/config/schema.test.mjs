@@ -22,7 +22,7 @@ const limits = [
   { algorithm: 'tokenBucket', capacity: 1, refillRate: 1, refillIntervalMs: 1, initialTokens: 1 },
   { algorithm: 'concurrency', limit: 1 },
 ];
-const limiterOptions = { name: 'n', maxQueue: 1, reservedShare: 0.5, leaseMs: 100, trackKeys: true };
+const limiterOptions = { name: 'n', maxQueue: 1, reservedShare: 0.5, leaseMs: 100, trackKeys: false };
 
 /** Between them they have every field. No two fields that limit each other are in one. */
 const SAMPLES = [

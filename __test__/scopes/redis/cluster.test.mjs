@@ -66,12 +66,14 @@ describe.skipIf(!hasRedis)('a cluster of three primaries', () => {
     const slot = await from.admin.cluster('KEYSLOT', 'g');
     const migrate = (key) => from.admin.migrate('127.0.0.1', to.port, `${options.prefix}v1:{g}${key}`, 0, 60_000);
     expect(await granted(limiter, 2)).toBe(2);
+    await until(() => from.admin.exists(`${options.prefix}v1:{g}:note:description`));
     await to.admin.cluster('SETSLOT', slot, 'IMPORTING', from.id);
     await from.admin.cluster('SETSLOT', slot, 'MIGRATING', to.id);
     await migrate('');
     const split = granted(limiter, 2);
     await until(async () => (await from.admin.info('errorstats')).includes('TRYAGAIN'));
     await migrate(':keyless');
+    await migrate(':note:description');
     expect(await split).toBe(2);
     expect(await granted(limiter, 2)).toBe(2);
     for (const { admin } of [to, from, nodes[0]]) await admin.cluster('SETSLOT', slot, 'NODE', to.id);
