@@ -49,8 +49,8 @@ describe.skipIf(!hasRedis)('a cluster of three primaries', () => {
       await limiters[3].reset();
       await limiters[0].pause(HOUR_MS);
       expect(await totals()).toEqual([0, 0, 0]);
-      // The control key, three records and the description.
-      expect(await nodes[index].admin.keys(`${options.prefix}*`)).toHaveLength(5);
+      // The control key, three records and the description, which is written in the background.
+      await expect.poll(() => nodes[index].admin.keys(`${options.prefix}*`), { timeout: 30_000 }).toHaveLength(5);
     }
     const breakers = scopes.map((scope) => new CircuitBreakerPolicy({ failureThreshold: 4, name: 'api', scope }));
     for (const breaker of breakers) await breaker.execute(fail).catch(nameOf);

@@ -120,7 +120,10 @@ describe.skipIf(!hasRedis)('a connection', () => {
     ].entries()) {
       const scope = openScope({ ...strictOptions(server), prefix: 'app:', ...options });
       expect(await granted(quota(scope), 5)).toBe(3);
-      expect(await server.admin.info('keyspace')).toContain(`db${database}:keys=3,expires=3`);
+      // The description is written in the background.
+      await expect
+        .poll(() => server.admin.info('keyspace'), { timeout: 30_000 })
+        .toContain(`db${database}:keys=3,expires=3`);
       expect(everything([scope, quota(scope)])).not.toContain('s3cr');
     }
   });

@@ -77,7 +77,8 @@ describe.skipIf(!hasRedis)('Sentinel', () => {
     expect(await granted(quota(scope), 2)).toBe(2);
     await sentinels[2].kill();
     expect([await granted(quota(scope), 2), scope.events]).toEqual([1, []]);
-    expect(await primary.admin.info('keyspace')).toContain('db2:keys=3');
+    // The description is written in the background.
+    await expect.poll(() => primary.admin.info('keyspace'), { timeout: 30_000 }).toContain('db2:keys=3');
   });
 
   test('names the sentinel and the cause of a failure', async () => {

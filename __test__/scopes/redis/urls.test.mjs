@@ -103,7 +103,8 @@ describe.skipIf(!hasRedis)('a scope', () => {
       ...(hasSockets ? socketUrls : []),
     ].entries()) {
       expect(await granted(quota(openScope(strictOptions({ url }))), 5)).toBe(3);
-      expect(await admin.info('keyspace')).toContain(`db${database}:keys=3`);
+      // The description is written in the background.
+      await expect.poll(() => admin.info('keyspace'), { timeout: 30_000 }).toContain(`db${database}:keys=3`);
     }
     const refusal = await refusalOf(openScope(strictOptions({ url: `127.0.0.1:${port}?family=6` })));
     expect(refusal.message).toContain('no address of the IP family');
