@@ -11,6 +11,7 @@ import { BasePolicy, runLayer } from '../execution/base-policy.js';
 import type { Execution, Next } from '../execution/execution.js';
 import type { IPolicy } from '../execution/types.js';
 import { sampledFrom } from '../policies/bulkhead/sampling.js';
+import { optionsOf, readLimit } from '../policies/rate-limiter/algorithms.js';
 import type { Limiter } from '../policies/rate-limiter/limiter.js';
 import { RateLimiterPolicy } from '../policies/rate-limiter/policy.js';
 import type { LimitSettings } from '../policies/rate-limiter/types.js';
@@ -46,9 +47,7 @@ function fixedSettings(config: LimiterConfig, isShared: boolean): Record<string,
 
 /** `configure` leaves a setting that it is not given as it is, but one that has left the file must take its default. */
 function withDefaults(limit: LimitSettings): object {
-  const { algorithm, ...given } = limit;
-  if (algorithm === 'gcra') return { burst: 1, ...given };
-  return algorithm === 'tokenBucket' ? { refillIntervalMs: 1000, initialTokens: limit.capacity, ...given } : given;
+  return optionsOf(limit.algorithm, readLimit(limit.algorithm, limit).settings);
 }
 
 function allSettingsOf({ name, maxQueue, reservedShare, leaseMs, trackKeys, ...config }: LimiterConfig): object {

@@ -1,12 +1,11 @@
-import { toError } from '../common/callbacks.js';
 import type { Description } from '../common/description.js';
 import { unproxied } from '../common/proxies.js';
 import { recordSettings } from '../common/settings.js';
-import { CALLS, DESCRIBE, OUTCOMES, RUN, RUN_WITHIN } from '../common/symbols.js';
+import { DESCRIBE, RUN, RUN_WITHIN } from '../common/symbols.js';
 import { requireMethods } from '../common/validation.js';
 import { BasePolicy, runLayer } from '../execution/base-policy.js';
 import type { Execution, Next } from '../execution/execution.js';
-import { runWithTimeLimit } from '../execution/time-limit.js';
+import { type RunLayers, runPipeline } from '../execution/run-pipeline.js';
 import type { AnyPolicy, ExecuteOptions, IPolicy, Policy, ResultOf } from '../execution/types.js';
 
 /** The wraps that `pipeline` makes before its final one. Users never see them, so they skip their events. */
@@ -46,30 +45,9 @@ export class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
     return this[RUN_WITHIN](Number.POSITIVE_INFINITY, next, call, startedAt);
   }
 
-  /** @internal The time limit runs inside the events, so that they report what the caller got. */
+  /** @internal */
   override [RUN_WITHIN](timeoutMs: number, next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    let starts = 0;
-    const counted: Next = (inner, startTime, hasWaited) => {
-      starts++;
-      return next(inner, startTime, hasWaited);
-    };
-    const running =
-      timeoutMs === Number.POSITIVE_INFINITY
-        ? this.#compose(counted, call, startedAt)
-        : this.#composeWithin(timeoutMs, counted, call, startedAt);
-    this[CALLS].increment();
-    return running.then(
-      (result) => {
-        this[CALLS].decrement();
-        this[OUTCOMES].succeeded(call, startedAt, starts);
-        return result;
-      },
-      (error) => {
-        this[CALLS].decrement();
-        this[OUTCOMES].failed(call, startedAt, toError(error), starts);
-        throw error;
-      },
-    );
+    return runPipeline(this, this.#runLayers, timeoutMs, next, call, startedAt);
   }
 
   #layers(): IPolicy[] {
@@ -84,10 +62,7 @@ export class PolicyWrap<TResult = unknown> extends BasePolicy<TResult> {
     return runLayer(this.#outer, inner, call, startedAt, true, this.#outerTarget);
   }
 
-  #composeWithin(timeoutMs: number, next: Next, call: Execution, startedAt: number): Promise<unknown> {
-    const run: Next = (inside) => this.#compose(next, inside, startedAt);
-    return runWithTimeLimit({ name: this.name, isBudget: true }, timeoutMs, run, call, startedAt);
-  }
+  readonly #runLayers: RunLayers = (next, call, startedAt) => this.#compose(next, call, startedAt);
 }
 
 type Skipped = false | null | undefined;
