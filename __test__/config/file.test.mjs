@@ -2,7 +2,7 @@
 import { execFile } from 'node:child_process';
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { PolicyRegistry } from 'polly-native/config';
@@ -76,6 +76,7 @@ describe('reading', () => {
     ['{ "api": { "retry": 3 } }', 'api.retry must be an object, true or false, but is 3'],
     ['{ "api": { "limiter": { "algorithm": "gcra", "limit": 1 } } }', 'api.limiter.periodMs is required'],
     ['{ "api": { "bulkhead": { "adaptive": { "min": 9, "max": 2 } } } }', 'api.bulkhead: adaptive.min must be at most'],
+    ['{ "api": { "hedging": { "delayMs": 0, "maxHedges": 500000 } } }', 'api.hedging: maxHedges must be at most'],
   ])('refuses case %#, and names the cause and the place', ([content, message]) => {
     const file = fileWith(content);
     expect(() => openFile(file)).toThrow(`${file}: ${message}`);
@@ -160,6 +161,45 @@ describe('watching', () => {
     writeFileSync(file, withTimeout(2));
     await next(open.onReload);
     expect(await timeoutOf(closed)).toBe(1);
+  });
+
+  describe('a file of 1,000 pipelines', () => {
+    const many = (timeoutMs) => ({
+      ...JSON.parse(withTimeout(timeoutMs)),
+      ...Object.fromEntries(Array.from({ length: 999 }, (_, index) => [`other-${index}`, { timeoutMs }])),
+    });
+
+    /** Saves the file, and resolves in the first turn of the event loop after the reload has begun. */
+    async function beginReload(file, registry) {
+      const [reloads, parse] = [[], vi.spyOn(JSON, 'parse')];
+      registry.onReload(({ changed }) => reloads.push(changed.length));
+      writeFileSync(file, JSON.stringify(many(2)));
+      while (!parse.mock.calls.some(([text]) => text === '"other-998"')) await nextTurn();
+      parse.mockRestore();
+      return reloads;
+    }
+
+    test('is reloaded over many turns of the event loop, and takes effect at once', async () => {
+      const file = fileWith(JSON.stringify(many(1)));
+      const registry = openFile(file);
+      const reloads = await beginReload(file, registry);
+      const [during, reloaded] = [timeoutOf(registry), next(registry.onReload)];
+      expect(reloads).toEqual([]);
+      await reloaded;
+      expect([await during, await timeoutOf(registry), reloads]).toEqual([1, 2, [1000]]);
+    });
+
+    test.for([
+      ['an update', (registry) => registry.update(many(3)), 3, [1000]],
+      ['close', (registry) => registry.close(), 1, []],
+    ])('is not put in force after %s during its reload', async ([, interrupt, timeoutMs, expected]) => {
+      const file = fileWith(JSON.stringify(many(1)));
+      const registry = openFile(file);
+      const reloads = await beginReload(file, registry);
+      interrupt(registry);
+      for (let turn = 0; turn < 2000; turn++) await nextTurn();
+      expect([await timeoutOf(registry), reloads]).toEqual([timeoutMs, expected]);
+    });
   });
 
   test('keeps no process alive', async () => {

@@ -1,6 +1,8 @@
 // Registries that share a scope. Each has its own connection or attachment, as another process would.
 import { HostScope, observe, standardPipeline } from 'polly-native';
+import { PolicyRegistry } from 'polly-native/config';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { watchWarnings } from '../http/support.mjs';
 import { fail } from '../support/calls.mjs';
 import { hasRedis, openScope, ownServer, sharedServer, strictOptions } from '../support/redis-scopes.mjs';
 import { scratchDirectory } from '../support/tarball.mjs';
@@ -31,6 +33,19 @@ function scopeSuite(newPlace) {
       ]);
     }, SLOW);
     expect(await outcomeOf(standardPipeline({ name: 'api', scope: open() }))).toBe('CircuitOpenError');
+  });
+
+  test('trackKeys causes no warning', () => {
+    const warnings = watchWarnings();
+    registryOf({ limiter: { ...perDay(1).limiter, trackKeys: true } }, { scope: newPlace()() });
+    expect(warnings).toEqual([]);
+  });
+
+  test('refused settings leave no name in the scope', async () => {
+    const scope = newPlace()();
+    const config = { good: perDay(1), bad: { bulkhead: { adaptive: { min: 9, max: 2 } } } };
+    expect(() => new PolicyRegistry({ config, scope })).toThrow('bad.bulkhead: adaptive.min');
+    expect(await scope.status()).toEqual([]);
   });
 
   test('a reload changes its own process alone, and keeps the shared debt', async () => {

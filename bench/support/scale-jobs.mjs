@@ -1,6 +1,9 @@
 // The jobs of bench/scale.mjs. Each has its usual size, and a function that prepares it and returns the work to measure.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as polly from 'polly-native';
 import { Semaphore } from 'polly-native/async';
@@ -93,7 +96,7 @@ const pipelinesOf = (size, limit) => {
   return Object.fromEntries(Array.from({ length: size }, (_, index) => [`service-${index}`, settings]));
 };
 
-const reload = (changesOf) => (size) => {
+const update = (changesOf) => (size) => {
   const registry = new PolicyRegistry({ config: pipelinesOf(size, 10) });
   const config = { ...pipelinesOf(size, 10), ...pipelinesOf(changesOf(size), 20) };
   let changed = [];
@@ -103,6 +106,21 @@ const reload = (changesOf) => (size) => {
     check(changed.length === changesOf(size));
   };
 };
+
+function fileReload(size) {
+  const folder = mkdtempSync(join(tmpdir(), 'polly-scale-'));
+  atEnd(() => rmSync(folder, { recursive: true }));
+  const file = join(folder, 'policies.json');
+  const save = (limit) => writeFileSync(file, JSON.stringify(pipelinesOf(size, limit)));
+  save(10);
+  const registry = new PolicyRegistry({ file });
+  atEnd(() => registry.close());
+  return async () => {
+    save(20);
+    const { changed } = await new Promise((resolve) => registry.onReload(resolve));
+    check(changed.length === size);
+  };
+}
 
 export const mapJob = (size) => async () => {
   const map = new Map();
@@ -214,8 +232,9 @@ export const jobs = {
       check(registry.get(`service-${size - 1}`) !== undefined);
     },
   ],
-  'Pipelines under a reload that changes one': [100, reload(() => 1)],
-  'Pipelines under a reload that changes all': [100, reload((size) => size)],
+  'Pipelines under an `update` that changes one': [100, update(() => 1)],
+  'Pipelines under an `update` that changes all': [100, update((size) => size)],
+  'Pipelines under a saved file that changes all': [100, fileReload],
   'Calls queued for Redis, aborted newest first': [
     5000,
     async (size) => {

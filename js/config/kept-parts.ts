@@ -73,8 +73,9 @@ export class KeptParts {
     this.#hedging = new Kept((given) => new StandardHedging(`${name}.hedging`, given, this.#judge));
   }
 
-  /** Throws if the parts cannot take these settings. Unlike `prepare`, it writes nothing to the scope. */
+  /** Finds what `prepare` would miss, and what it would find only after it had written to the scope. */
   check(config: PipelineConfig): void {
+    if (this.#scope !== undefined) checkParts(this.#name, config);
     at(`${pathTo('', this.#name)}.limiter`, () => this.#limiter.check(config.limiter));
   }
 
@@ -87,9 +88,9 @@ export class KeptParts {
     const hasAdaptiveBulkhead = isAdaptive(readPart('bulkhead', options.bulkhead) ?? {});
     const pipeline = assemble(this.#name, options, this.#scope, {
       judge: this.#judge,
-      hedging: hedging && this.#hedging.prepare(hedging, commits),
+      hedging: hedging && at(`${path}.hedging`, () => this.#hedging.prepare(hedging, commits)),
       limiter: config.limiter && new LimiterLayer(`${this.#name}.limiter`, this.#limiter, hasAdaptiveBulkhead),
-      createBulkhead: (given) => this.#bulkhead.prepare(given, commits),
+      createBulkhead: (given) => at(`${path}.bulkhead`, () => this.#bulkhead.prepare(given, commits)),
       createBreaker: (given) => at(`${path}.breaker`, () => this.#breaker.prepare(given, commits)),
     });
     const commit = (): void => {
@@ -98,4 +99,11 @@ export class KeptParts {
     };
     return { pipeline, commit };
   }
+}
+
+/** Checks the rules that join several fields. Only the policies know those, so the pipeline is built, with no scope. */
+export function checkParts(name: string, config: PipelineConfig): void {
+  // Without a scope, `trackKeys` would cause a warning.
+  const limiter = config.limiter && { ...config.limiter, trackKeys: false };
+  new KeptParts(name, undefined).prepare({ ...config, limiter });
 }

@@ -1,4 +1,3 @@
-import { toError } from '../common/callbacks.js';
 import { type PolicyEvent, PolicyEventEmitter } from '../common/events.js';
 import type { OptionNames } from '../common/misspellings.js';
 import { suggestion } from '../common/nearest.js';
@@ -9,9 +8,10 @@ import type { Policy } from '../execution/types.js';
 import { type FileContent, filePathOf, readFileNow, watchFile } from '../platform/config-file.js';
 import { emitWarning } from '../platform/index.js';
 import { readScope, type Scope } from '../scopes/scope.js';
+import { parseJson } from './json.js';
 import { KeptParts } from './kept-parts.js';
 import { NamedPipeline } from './named-pipeline.js';
-import { at, isSameConfig, type Pipelines, readConfig, readConfigBytes } from './read-config.js';
+import { at, errorAt, isSameConfig, type Pipelines, readConfig } from './read-config.js';
 import type { RegistryConfig } from './types.js';
 
 export interface PolicyRegistryOptions {
@@ -43,6 +43,16 @@ interface Entry {
   isInUse: boolean;
 }
 
+/** Work that yields after each pipeline, so that it can be spread over several turns of the event loop. */
+type Steps<TResult> = Generator<void, TResult>;
+
+function allAtOnce<TResult>(steps: Steps<TResult>): TResult {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
+}
+
 /** Standard pipelines by name, whose settings can change while they run. */
 export class PolicyRegistry {
   static {
@@ -68,7 +78,7 @@ export class PolicyRegistry {
     this.#scope = readScope(scope);
     if (isUnset(file) === (config == null)) throw new TypeError('PolicyRegistry needs either file or config');
     if (isUnset(file)) {
-      this.#apply(readConfig(config));
+      allAtOnce(this.#apply(readConfig(config)));
       return;
     }
     if (typeof file !== 'string' && typeof file.href !== 'string') {
@@ -76,7 +86,7 @@ export class PolicyRegistry {
     }
     const path = filePathOf(file);
     const bytes = at(path, () => readFileNow(path));
-    at(path, () => this.#apply(readConfigBytes(bytes)));
+    at(path, () => allAtOnce(this.#apply(readConfig(parseJson(bytes)))));
     this.#stopWatching = watchFile(path, bytes, (content) => this.#reload(path, content));
   }
 
@@ -94,7 +104,7 @@ export class PolicyRegistry {
 
   /** Replaces all the settings, until the next update or change of the file. If it throws, nothing has changed. */
   update(config: RegistryConfig): void {
-    this.#reloads.emit(this.#apply(readConfig(config, this.#settings)));
+    this.#reloads.emit(allAtOnce(this.#apply(readConfig(config))));
   }
 
   /** Stops watching the file. The pipelines go on with their last settings, and the scope stays open. */
@@ -102,29 +112,40 @@ export class PolicyRegistry {
     this.#stopWatching?.();
   }
 
-  #reload(path: string, content: FileContent): void {
-    const load = (): ReloadEventArgs => {
-      if (!ArrayBuffer.isView(content)) throw new Error(content.message, { cause: content });
-      return this.#apply(readConfigBytes(content, this.#settings));
-    };
+  *#reload(path: string, content: FileContent): Steps<void> {
+    const before = this.#settings;
     try {
-      this.#reloads.emit(at(path, load));
+      if (!ArrayBuffer.isView(content)) throw new Error(content.message, { cause: content });
+      const steps = this.#apply(readConfig(parseJson(content)));
+      // An `update` between two steps is newer than this content, and ends its reload.
+      while (this.#settings === before) {
+        const step = steps.next();
+        if (step.done) this.#reloads.emit(step.value);
+        else yield;
+      }
     } catch (thrown) {
-      const error = toError(thrown);
+      const error = errorAt(path, thrown);
       if (this.#errors.isObserved) this.#errors.emit(error);
       else emitWarning(`A registry keeps its old settings. ${error.message}`, 'POLLY_CONFIG_REFUSED');
     }
   }
 
-  /** Everything that can fail comes before the first change. */
-  #apply(settings: Pipelines): ReloadEventArgs {
+  /** Everything that can fail comes before the last step, which makes all the changes. */
+  *#apply(settings: Pipelines): Steps<ReloadEventArgs> {
     const before = this.#settings;
-    const touched = [...settings].filter(([name, config]) => !isSameConfig(config, before.get(name)));
-    for (const [name, config] of touched) this.#entries.get(name)?.parts.check(config);
-    const prepared = touched.map(([name, config]) => {
+    const touched = [];
+    for (const [name, config] of settings) {
+      if (isSameConfig(config, before.get(name))) continue;
       const parts = this.#entries.get(name)?.parts ?? new KeptParts(name, this.#scope);
-      return { name, parts, ...parts.prepare(config) };
-    });
+      parts.check(config);
+      touched.push({ name, config, parts });
+      yield;
+    }
+    const prepared = [];
+    for (const { name, config, parts } of touched) {
+      prepared.push({ name, parts, ...parts.prepare(config) });
+      yield;
+    }
     this.#settings = settings;
     for (const { name, parts, pipeline, commit } of prepared) {
       commit();
@@ -134,7 +155,7 @@ export class PolicyRegistry {
     }
     const removed = [...before.keys()].filter((name) => !settings.has(name));
     for (const name of removed) this.#remove(name);
-    const names = touched.map(([name]) => name);
+    const names = touched.map(({ name }) => name);
     return {
       added: names.filter((name) => !before.has(name)),
       changed: names.filter((name) => before.has(name)),

@@ -2,11 +2,13 @@
 import { readFileSync, type Stats, statSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 const MAX_BYTES = 1024 * 1024;
 const POLL_MS = 250;
+/** A step builds one pipeline, which takes up to a millisecond on a host. */
+const STEPS_PER_TURN = 10;
 
 /** Absolute, so that a later `process.chdir` changes nothing. Symlinks are kept, since they may be pointed elsewhere. */
 export function filePathOf(file: string | { readonly href: string }): string {
@@ -43,14 +45,23 @@ function isSame(a: FileContent, b: FileContent): boolean {
 }
 
 /**
- * Calls `onChange` with each new content that two reads in a row agree on, so a save in progress goes unseen. Returns
- * the function that stops it.
+ * Calls `onChange` with each new content that two reads in a row agree on, so a save in progress goes unseen. The steps
+ * that `onChange` returns are taken a few in each turn of the event loop. Returns the function that stops all this.
  *
  * The path is read again and again, since change events miss a replaced symlink, a mounted volume and a network file
  * system, and a time stamp misses two saves within its resolution.
  */
-export function watchFile(path: string, initial: Uint8Array, onChange: (content: FileContent) => void): () => void {
+export function watchFile(
+  path: string,
+  initial: Uint8Array,
+  onChange: (content: FileContent) => Iterator<void>,
+): () => void {
   let isStopped = false;
+  const takeAll = async (steps: Iterator<void>): Promise<void> => {
+    for (let taken = 1; !isStopped && !steps.next().done; taken++) {
+      if (taken % STEPS_PER_TURN === 0) await nextTurn();
+    }
+  };
   const poll = async (): Promise<void> => {
     let reported: FileContent = initial;
     for (let previous: FileContent = initial; ; ) {
@@ -59,7 +70,7 @@ export function watchFile(path: string, initial: Uint8Array, onChange: (content:
       if (content === undefined || isStopped) return;
       if (isSame(content, previous) && !isSame(content, reported)) {
         reported = content;
-        onChange(content);
+        await takeAll(onChange(content));
       }
       previous = content;
     }

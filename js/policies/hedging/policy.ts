@@ -49,7 +49,8 @@ export interface HedgingPolicyOptions<TResult = unknown> extends PolicyOptions {
   onDiscard?: ((result: TResult) => unknown) | undefined;
 }
 
-const OPTIONS: OptionNames<HedgingPolicyOptions> = {
+/** @internal */
+export const HEDGING_OPTIONS: OptionNames<HedgingPolicyOptions> = {
   name: [],
   delayMs: ['hedgingDelay', 'hedgeDelay'],
   delayPercentile: ['percentile', 'delayQuantile'],
@@ -97,7 +98,7 @@ export class HedgingPolicy<TResult = unknown> extends BasePolicy<TResult> {
         if (this.#hedges.isObserved) this.#hedges.emit({ attemptNumber, correlationId: call.correlationId });
       },
     };
-    recordOptions(this, HedgingPolicy, given, OPTIONS);
+    recordOptions(this, HedgingPolicy, given, HEDGING_OPTIONS);
   }
 
   /** @internal */

@@ -1,8 +1,9 @@
+import { warnOfMisspellings } from '../../common/misspellings.js';
 import { RUN } from '../../common/symbols.js';
 import { readFunction } from '../../common/validation.js';
 import type { Execution, Next } from '../../execution/execution.js';
 import { isRefusal } from '../circuit-breaker/ignoring.js';
-import { HedgingPolicy } from '../hedging/policy.js';
+import { HEDGING_OPTIONS, HedgingPolicy } from '../hedging/policy.js';
 import type { Judge } from './judge.js';
 import { budgetOf, discarding, type Part } from './parts.js';
 
@@ -11,8 +12,8 @@ export class StandardHedging<TResult> extends HedgingPolicy<TResult> {
   readonly #refusedHedges: WeakSet<Error>;
 
   constructor(name: string, given: Part<TResult, 'hedging'>, judge: Judge<TResult>) {
-    // Warns of a misspelt option, which the defaults below would hide.
-    new HedgingPolicy({ ...given, budget: undefined });
+    // `HedgingPolicy` does not check the options of a subclass.
+    warnOfMisspellings('HedgingPolicy', given, HEDGING_OPTIONS);
     const shouldHandle = readFunction('shouldHandle', given.shouldHandle);
     const refusedHedges = new WeakSet<Error>();
     super({

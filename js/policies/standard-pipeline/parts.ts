@@ -6,13 +6,14 @@ import { AT_LEAST_ZERO, isUnset, readFlag, readFunction, readNumber } from '../.
 import type { IPolicy } from '../../execution/types.js';
 import { emitWarning } from '../../platform/index.js';
 import type { Scope } from '../../scopes/scope.js';
-import { type BulkheadPolicyOptions, isAdaptive, WIDE_LIMIT } from '../bulkhead/options.js';
+import { BULKHEAD_OPTIONS, type BulkheadPolicyOptions, isAdaptive, WIDE_LIMIT } from '../bulkhead/options.js';
 import { BulkheadPolicy } from '../bulkhead/policy.js';
 import { BREAKER_OPTIONS, type CircuitBreakerPolicyOptions } from '../circuit-breaker/options.js';
 import { CircuitBreakerPolicy } from '../circuit-breaker/policy.js';
 import { RateLimiterPolicy } from '../rate-limiter/policy.js';
 import { ExponentialBackoffWithJitter } from '../retry/backoff.js';
 import { RetryBudget } from '../retry/budget.js';
+import { RETRY_OPTIONS } from '../retry/options.js';
 import { type FailedAttempt, RetryPolicy } from '../retry/policy.js';
 import { TimeoutPolicy } from '../timeout.js';
 import { AttemptLimit } from './attempt-limit.js';
@@ -169,10 +170,10 @@ export class StandardParts<TResult> {
     });
   }
 
-  /** A policy does not warn of a misspelt option beside the right one, so it must see the user's without our defaults. */
+  /** A policy does not warn of a misspelt option beside the right one, so the user's are checked without our defaults. */
   #warnOfIgnoredOptions(): void {
-    if (this.#bulkhead) new BulkheadPolicy({ ...this.#bulkhead, scope: undefined });
-    if (this.#retry) new RetryPolicy({ ...this.#retry, budget: undefined });
+    warnOfMisspellings('BulkheadPolicy', this.#bulkhead, BULKHEAD_OPTIONS);
+    warnOfMisspellings('RetryPolicy', this.#retry, RETRY_OPTIONS);
     warnOfMisspellings('breaker', this.#breaker, BREAKER_OPTIONS);
     for (const option of ['name', 'scope']) {
       if (option in (this.#breaker ?? {})) {
