@@ -22,12 +22,13 @@ test("correction 1: calls leave no memory, and at most one listener, on a caller
   expect([warnings, listeners]).toEqual([[], 1]);
 });
 
-test('resident memory levels off while 200,000 policies come and go', async () => {
+test('resident memory levels off while 400,000 policies come and go', async () => {
   const rounds = JSON.parse(await run('policy-memory', '--expose-gc', '--max-semi-space-size=1'));
-  // One reading varies by a megabyte either way, so eight are averaged. The two groups are 100,000 policies apart.
+  // One reading varies by a megabyte either way, so eight are averaged. The first twelve rounds warm up V8 and the
+  // allocator. The two groups are 200,000 policies apart.
   const mean = (readings) => readings.reduce((sum, bytes) => sum + bytes) / readings.length;
-  const growth = mean(rounds.slice(12, 20)) - mean(rounds.slice(2, 10));
-  expect(growth / 100_000, 'bytes for each policy').toBeLessThan(32);
+  const growth = mean(rounds.slice(32, 40)) - mean(rounds.slice(12, 20));
+  expect(growth / 200_000, 'bytes for each policy').toBeLessThan(32);
 });
 
 test('100 workers are terminated while they load, wait, work or idle', async () => {
