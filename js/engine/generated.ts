@@ -6,6 +6,7 @@ export const MAX_LIMITS = 8;
 export const MAX_WINDOW_CALLS = 1024;
 export const MAX_CACHE_USES = 64;
 export const MAX_QUORUM = 32;
+export const MAX_KEY_UNITS = 256;
 export const DEFAULT_SEGMENTS = 10;
 export const MAX_SEGMENTS = 1000;
 

@@ -53,7 +53,7 @@ export function useOfKeys(core: LimiterCore, page: number, now: Now): UseOfKeys 
   return native.useOfKeys(core.handle, page, now);
 }
 
-/** The answer to `listOverrides` or `keepRecords`. Each key is escaped as in Redis. */
+/** The answer to `listOverrides` or `keepRecords`. */
 export function takeOverridePage(core: RedisLimiterCore): OverridePage {
   return native.takeOverridePage(core.handle);
 }

@@ -8,6 +8,12 @@ import type { Control, StatusEntry } from './status.js';
 /** The longest name, in UTF-8 bytes of its stored form. */
 const MAX_NAME_BYTES = 1000;
 
+/** @internal What a scope does for operators. */
+export interface Operations extends Pick<Scope, 'status' | 'control'> {
+  /** For `trackKeys`: the function that counts a key's refusal by the limiter of this stored name. */
+  refusalCounterOf(name: string): (key: string) => void;
+}
+
 /** Where limiters and breakers keep shared state. Within a scope, those with the same `name` share one state. */
 export abstract class Scope {
   /** @internal */
@@ -17,7 +23,7 @@ export abstract class Scope {
   abstract [DESCRIBE](): Description;
 
   /** @internal */
-  abstract [OPERATIONS](): Pick<Scope, 'status' | 'control'>;
+  abstract [OPERATIONS](): Operations;
 
   /** Every name in the scope, in order, with its settings and its state. It needs nothing constructed, and creates nothing. */
   status(): Promise<StatusEntry[]> {

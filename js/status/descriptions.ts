@@ -48,7 +48,7 @@ function limiterSettings(spec: LimiterSpec): Settings {
     shards: shards > 1 ? shards : undefined,
     reservedShare: reservedShare || undefined,
     leaseMs: costs.hasSlots ? leaseMs : undefined,
-    trackKeys: spec.useRefusalCounter && true,
+    trackKeys: spec.tracksKeys || undefined,
   };
 }
 

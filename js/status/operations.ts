@@ -1,5 +1,4 @@
 import { ignore } from '../common/callbacks.js';
-import type { LimiterSpec } from '../policies/rate-limiter/store.js';
 import type { ScopeAccess } from '../scopes/reader.js';
 import { storedName } from '../scopes/scope.js';
 import type { StateLabel } from '../scopes/state-kind.js';
@@ -27,13 +26,12 @@ export class ScopeOperations {
 
   /** Describes the `state` that was just opened, and returns it. */
   describe<State>(label: StateLabel | undefined, spec: unknown, state: State): State {
-    if (label === undefined) return state;
-    const description = descriptionOf(label, spec, this.#access.isRemote);
-    this.#descriptions.add(state as object, description);
-    if (label === 'limiter') {
-      (spec as LimiterSpec).useRefusalCounter?.((key) => this.#refusals.count(description.name, key));
-    }
+    if (label !== undefined) this.#descriptions.add(state as object, descriptionOf(label, spec, this.#access.isRemote));
     return state;
+  }
+
+  refusalCounterOf(name: string): (key: string) => void {
+    return (key) => this.#refusals.count(name, key);
   }
 
   status(): Promise<StatusEntry[]> {

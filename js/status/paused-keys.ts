@@ -1,9 +1,9 @@
 // The keys that an operator has paused. A scope in memory keeps no key's text, so status could not otherwise name them.
+import { MAX_KEY_UNITS } from '../engine/generated.js';
 import type { ScopeAccess } from '../scopes/reader.js';
 import { changeNote, parseNote } from './notes.js';
 
 const MAX_KEYS = 100;
-const MAX_KEY_LENGTH = 256;
 
 /** The note is a list of these. The record, and not this time, says whether the key is still paused. */
 type Pause = [key: string, endsAt: number | null];
@@ -17,7 +17,7 @@ export function pausedKeysIn(text: string): string[] {
 }
 
 export async function notePausedKey(access: ScopeAccess, name: string, key: string, ms: number): Promise<void> {
-  if (key.length > MAX_KEY_LENGTH) return;
+  if (key.length > MAX_KEY_UNITS) return;
   await changeNote(access, { name, topic: 'pausedKeys' }, true, (text) => {
     const now = Date.now();
     // JSON writes an endless pause as `null`.

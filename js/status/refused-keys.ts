@@ -1,5 +1,6 @@
 // A limiter's most refused keys. Each sharer counts in its own thread, and adds its counts to one note.
 import { ignore } from '../common/callbacks.js';
+import { MAX_KEY_UNITS } from '../engine/generated.js';
 import { startRealTimer } from '../platform/real-timer.js';
 import type { ScopeAccess } from '../scopes/reader.js';
 import type { StatusEntry } from '../scopes/status.js';
@@ -9,7 +10,6 @@ const SHOWN_KEYS = 20;
 const STORED_KEYS = 32;
 /** A sharer counts up to four times this many keys, and then drops all but this many. */
 const COUNTED_KEYS = 64;
-const MAX_KEY_LENGTH = 256;
 const REPORT_DELAY_MS = 500;
 /** The note has the counts of the present period and of the one before. */
 const PERIOD_MS = 5 * 60_000;
@@ -96,7 +96,7 @@ export class RefusalCounter {
 
   count(name: string, key: string): void {
     const tally = this.#tallyOf(name);
-    tally.add(key.length > MAX_KEY_LENGTH ? `${key.slice(0, MAX_KEY_LENGTH)}…` : key, 1, 1);
+    tally.add(key.length > MAX_KEY_UNITS ? `${key.slice(0, MAX_KEY_UNITS)}…` : key, 1, 1);
     if (tally.size >= 4 * COUNTED_KEYS) tally.addAll(tally.takeTop(COUNTED_KEYS));
   }
 

@@ -19,6 +19,7 @@ const CONSTANTS: &[(&str, f64)] = &[
     ("MAX_WINDOW_CALLS", crate::core::breaker::MAX_WINDOW_CALLS as f64),
     ("MAX_CACHE_USES", crate::core::cache::MAX_CACHE_USES as f64),
     ("MAX_QUORUM", crate::core::breaker::MAX_QUORUM as f64),
+    ("MAX_KEY_UNITS", crate::state::table::MAX_KEY_UNITS as f64),
     ("DEFAULT_SEGMENTS", DEFAULT_SEGMENTS as f64),
     ("MAX_SEGMENTS", MAX_SEGMENTS as f64),
 ];

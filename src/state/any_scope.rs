@@ -44,7 +44,7 @@ impl AnyScope {
     }
 
     /// The kind of the item's table, if it has one.
-    pub fn holds(&self, item: &str) -> Result<Option<String>, ScopeError> {
+    pub fn kind_of(&self, item: &str) -> Result<Option<String>, ScopeError> {
         Ok(self.shape_of(item)?.map(|shape| shape.kind))
     }
 

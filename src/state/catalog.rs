@@ -76,7 +76,7 @@ impl Catalog {
     /// The kind that is stored for `name` in that placement, if any.
     fn kind_held(&self, placement: Placement, name: &str) -> Result<Option<String>, ScopeError> {
         let Placement::RecordPerName { item, shape, .. } = placement else {
-            return self.scope.holds(&item_of(placement, name));
+            return self.scope.kind_of(&item_of(placement, name));
         };
         let shape = shape();
         let Some(mut table) = self.existing_table(item, &shape)? else { return Ok(None) };
@@ -90,7 +90,7 @@ impl Catalog {
         item: &str,
         shape: &Shape,
     ) -> Result<Option<AnyTable>, ScopeError> {
-        self.scope.holds(item)?.map(|_| self.scope.table(item, shape)).transpose()
+        self.scope.kind_of(item)?.map(|_| self.scope.table(item, shape)).transpose()
     }
 }
 

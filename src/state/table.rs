@@ -20,6 +20,10 @@ pub struct Shape {
 /// UTF-16, so that lone surrogates stay distinct. `None` is the record of calls without a key.
 pub type Key<'a> = Option<&'a [u16]>;
 
+/// The longest key whose text is stored, as an override and `status()` need it. Redis holds a longer
+/// one by its hash, since a key may come from outside. Stored formats depend on this number.
+pub const MAX_KEY_UNITS: usize = 256;
+
 pub const ALL_SLOTS: Range<usize> = 0..usize::MAX;
 
 /// A private copy of one record, for a step to work on.

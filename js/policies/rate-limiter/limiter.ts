@@ -11,6 +11,7 @@ import {
   LEASE,
   LOWER_TO,
   OPEN,
+  OPERATIONS,
   PERMIT,
   QUOTAS,
   TAKE_LEASE,
@@ -35,7 +36,7 @@ import { HeldLease } from './lease.js';
 import { lowerTo } from './lowering.js';
 import { MemoryLimiterStore } from './memory-store.js';
 import { Permits } from './permits.js';
-import { type LimiterDefinition, readSpec, readTrackKeys } from './spec.js';
+import { type LimiterDefinition, readSpec } from './spec.js';
 import { LIMITER_STATE_KIND } from './state-kind.js';
 import type {
   IRateLimiterStrategy,
@@ -94,18 +95,10 @@ export abstract class Limiter<TSettings = never, TDecision extends RateLimitDeci
     const scope = readScope(options.scope);
     const spec = readSpec(definition, options, scope);
     const { costs, maxQueue } = spec;
-    let countRefusal: Permits['countRefusal'];
-    const useRefusalCounter = readTrackKeys(options.trackKeys, scope)
-      ? (count: Permits['countRefusal']): void => {
-          countRefusal = count;
-        }
-      : undefined;
-    const store = scope
-      ? scope[OPEN](LIMITER_STATE_KIND, { ...spec, useRefusalCounter })
-      : new MemoryLimiterStore(spec, UNSHARED);
+    const store = scope ? scope[OPEN](LIMITER_STATE_KIND, spec) : new MemoryLimiterStore(spec, UNSHARED);
     this.name = options.name ?? undefined;
     this.#permits = new Permits(store, costs, maxQueue, { className, name: this.name, limitNames });
-    this.#permits.countRefusal = countRefusal;
+    this.#permits.countRefusal = spec.tracksKeys ? scope?.[OPERATIONS]().refusalCounterOf(spec.name) : undefined;
     this.#immediate = costs.hasSlots ? undefined : this.#permits.memory;
     this.#plainRequest = { key: undefined, costs: costs.ones, priority: 0, tenant: undefined };
     this.#definition = definition;

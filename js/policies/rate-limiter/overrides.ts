@@ -11,14 +11,11 @@ import {
   readOptions,
   requireObject,
 } from '../../common/validation.js';
-import type { LimitSpec, SettingsChange } from '../../engine/generated.js';
+import { type LimitSpec, MAX_KEY_UNITS, type SettingsChange } from '../../engine/generated.js';
 import type { GiveWay } from '../../scopes/reader.js';
 import { optionsOf, readChange, SETTING_OPTIONS } from './algorithms.js';
 import type { OverrideStore } from './override-store.js';
 import type { Key } from './waiters.js';
-
-/** A key is stored with its override, so that it can be listed. */
-const MAX_KEY_LENGTH = 256;
 
 /** What decides how a limiter's settings are spelled. */
 export interface OverriddenLimiter {
@@ -102,9 +99,9 @@ export class Overrides {
     const key = readKey('key', value);
     if (key === undefined) return key;
     if (this.#limiter.isBulkhead) throw new TypeError('A bulkhead has no keys, so its override cannot have one');
-    if (key.length <= MAX_KEY_LENGTH) return key;
+    if (key.length <= MAX_KEY_UNITS) return key;
     throw new RangeError(
-      invalidOptionMessage("The length of an override's key", `at most ${MAX_KEY_LENGTH}`, key.length),
+      invalidOptionMessage("The length of an override's key", `at most ${MAX_KEY_UNITS}`, key.length),
     );
   }
 

@@ -23,16 +23,10 @@ async function walk(readPage: ReadPage, onOverride?: (override: StoredOverride) 
   return undefined;
 }
 
-function unescapeKey(stored: string): string {
-  return stored.replace(/%u([0-9A-F]{4})|%([0-9A-F]{2})/g, (_, unit?: string, byte?: string) =>
-    String.fromCharCode(Number.parseInt(unit ?? byte ?? '', 16)),
-  );
-}
-
 export async function collectOverrides(readPage: ReadPage): Promise<StoredOverride[]> {
   // Redis may return a key on more than one page.
   const byKey = new Map<string | undefined, StoredOverride>();
-  const refusal = await walk(readPage, (it) => byKey.set(it.key, { ...it, key: it.key && unescapeKey(it.key) }));
+  const refusal = await walk(readPage, (it) => byKey.set(it.key, it));
   if (refusal === undefined) return [...byKey.values()];
   throw new ScopeError(
     `The overrides of single keys cannot be listed. An ACL user needs +scan. Redis said: ${refusal}`,

@@ -34,8 +34,7 @@ export interface LimiterDefinition extends Pick<LimiterSpec, 'kind' | 'limits'> 
   readChanges(settings: object): SettingsChange[];
 }
 
-/** @internal */
-export function readTrackKeys(value: unknown, scope: Scope | undefined): boolean {
+function readTrackKeys(value: unknown, scope: Scope | undefined): boolean {
   const tracksKeys = readFlag(value);
   if (tracksKeys && scope === undefined) {
     emitWarning("trackKeys is ignored, since only a scope's status() shows keys.", 'POLLY_UNKNOWN_OPTION');
@@ -58,5 +57,19 @@ export function readSpec(
   const reservedShare = readNumber('reservedShare', options.reservedShare, SHARE, 0);
   const leaseMs = readNumber('leaseMs', options.leaseMs, LEASE_MS, DEFAULT_LEASE_MS);
   const [costs, keepsSpacing] = [new CostReader(limits, limitNames), KEEPS_SPACING in options];
-  return { name, kind, limits, limitNames, maxKeys, maxQueue, shards, reservedShare, leaseMs, costs, keepsSpacing };
+  const tracksKeys = readTrackKeys(options.trackKeys, scope);
+  return {
+    name,
+    kind,
+    limits,
+    limitNames,
+    maxKeys,
+    maxQueue,
+    shards,
+    reservedShare,
+    leaseMs,
+    costs,
+    keepsSpacing,
+    tracksKeys,
+  };
 }

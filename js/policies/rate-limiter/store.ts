@@ -21,10 +21,9 @@ export interface LimiterSpec {
   readonly keepsSpacing: boolean;
   /** The names of a `CombinedLimiter`'s limits, in the order of `limits`. */
   readonly limitNames: readonly string[] | undefined;
-  /** Only for the description. */
+  /** The store uses neither this field nor the next, but the name's description shows them. */
   readonly maxQueue?: number;
-  /** Set with `trackKeys`. The scope calls it at once, with the function that counts a key's refusal. */
-  readonly useRefusalCounter?: ((count: (key: string) => void) => void) | undefined;
+  readonly tracksKeys?: boolean;
 }
 
 export const DEFAULT_LEASE_MS = 10_000;

@@ -66,7 +66,7 @@ fn state_mut<A: Algorithm>(words: &mut [u64]) -> &mut A::State {
 impl AlgorithmKind {
     /// Every algorithm that limits a rate.
     #[cfg(test)]
-    pub const ALL: [Self; 4] =
+    pub const RATES: [Self; 4] =
         [Self::TokenBucket, Self::Gcra, Self::FixedWindow, Self::SlidingWindow];
 
     /// The algorithm's name in the public API and in stored state.

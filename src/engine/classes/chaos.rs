@@ -21,6 +21,6 @@ impl ChaosCore {
     }
 
     fn injects(&mut self, random: f64) -> bool {
-        self.0.strikes(random)
+        self.0.injects(random)
     }
 }

@@ -75,11 +75,6 @@ impl HostScope {
         Ok(HostTable::new(attachment, max_keys))
     }
 
-    /// The kind of the item's table, if it has one.
-    pub fn holds(&self, item: &str) -> Result<Option<String>, ScopeError> {
-        Ok(self.shape_of(item)?.map(|shape| shape.kind))
-    }
-
     /// The shape that the item's table was created with, if it has one.
     pub fn shape_of(&self, item: &str) -> Result<Option<Shape>, ScopeError> {
         let name = FileName::table(&self.name, item, self.boot);

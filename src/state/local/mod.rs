@@ -1,25 +1,21 @@
 //! A table on the heap, for one thread at a time.
 //!
-//! Keys are kept as keyed 128-bit fingerprints, so a record's size does not depend on its key's.
 //! Each record lives in a slot, which a new key may reuse once the record is idle. The table grows
 //! only when several slots in a row are all in use, so its size follows the number of live keys.
 
+mod key_index;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use bytemuck::cast_slice;
-use hashbrown::HashTable;
-use siphasher::sip128::SipHasher13;
+use key_index::{Fingerprint, KeyIndex};
 
 use super::error::ScopeError;
 use super::storage::{PackedStorage, Storage};
 use super::table::{Change, Entry, Key, Shape, Table};
-use crate::core::random_state::RandomState;
 use crate::core::time_key;
 
 /// Slots tried for reuse before the table grows.
@@ -28,8 +24,6 @@ const PROBES: usize = 4;
 /// A scan of a full table keeps one slot in this many as a candidate for reuse, so that one scan
 /// serves many new keys.
 const SLOTS_PER_CANDIDATE: usize = 16;
-
-type Fingerprint = [u64; 2];
 
 pub struct LocalTable<S = PackedStorage> {
     max_keys: usize,
@@ -40,10 +34,7 @@ pub struct LocalTable<S = PackedStorage> {
     copy: Vec<u64>,
     /// A copy of the record whose idle time is being rechecked.
     rechecked: Vec<u64>,
-    hasher: SipHasher13,
-    index: HashTable<u32>,
-    /// The key in each slot of `records`.
-    fingerprints: Vec<Fingerprint>,
+    keys: KeyIndex,
     records: S,
     /// The slot that was last tried for reuse.
     probe_cursor: usize,
@@ -62,23 +53,20 @@ impl LocalTable {
 
     /// The memory that the table's keys and records take.
     pub fn bytes(&self) -> usize {
-        self.index.allocation_size() + size_of_val(&*self.fingerprints) + self.records.bytes()
+        self.keys.bytes() + self.records.bytes()
     }
 }
 
 impl<S: Storage> LocalTable<S> {
     /// `shape.max_keys` is at most `u32::MAX`.
     pub fn with_storage(shape: &Shape) -> Self {
-        let random = RandomState::new();
         Self {
             max_keys: shape.max_keys,
             control: vec![0; shape.control_words],
             keyless: None,
             copy: vec![0; shape.record_words],
             rechecked: Vec::new(),
-            hasher: SipHasher13::new_with_keys(random.hash_one(0), random.hash_one(1)),
-            index: HashTable::new(),
-            fingerprints: Vec::new(),
+            keys: KeyIndex::new(),
             records: S::new(shape.record_words),
             probe_cursor: 0,
             soonest: BinaryHeap::new(),
@@ -99,7 +87,7 @@ impl<S: Storage> LocalTable<S> {
     #[inline]
     pub fn locate(&self, key: Key) -> Option<(&S, usize)> {
         match key {
-            Some(key) => Some((&self.records, self.find(self.fingerprint(key))?)),
+            Some(key) => Some((&self.records, self.keys.find(self.keys.fingerprint(key))?)),
             None => Some((self.keyless.as_ref()?, 0)),
         }
     }
@@ -120,8 +108,7 @@ impl<S: Storage> LocalTable<S> {
     /// are read again only after the control record changes or the latest one's time moves earlier.
     pub fn latest_idle_at(&mut self, now: f64, recheck_idle: impl Fn(Entry) -> f64) -> f64 {
         let latest = self.latest_idle_at.unwrap_or_else(|| {
-            let times =
-                (0..self.fingerprints.len()).map(|slot| self.recheck(slot, now, &recheck_idle));
+            let times = (0..self.keys.slots()).map(|slot| self.recheck(slot, now, &recheck_idle));
             times.fold(f64::NEG_INFINITY, f64::max)
         });
         *self.latest_idle_at.insert(latest)
@@ -154,17 +141,6 @@ impl<S: Storage> LocalTable<S> {
         }
     }
 
-    #[inline]
-    fn fingerprint(&self, key: &[u16]) -> Fingerprint {
-        self.hasher.hash(cast_slice(key)).as_u64().into()
-    }
-
-    #[inline]
-    fn find(&self, wanted: Fingerprint) -> Option<usize> {
-        let slot = self.index.find(wanted[0], |&slot| self.fingerprints[slot as usize] == wanted);
-        slot.map(|&slot| slot as usize)
-    }
-
     fn insert(
         &mut self,
         fingerprint: Fingerprint,
@@ -172,37 +148,25 @@ impl<S: Storage> LocalTable<S> {
         recheck_idle: &impl Fn(Entry) -> f64,
     ) -> Result<usize, ScopeError> {
         let slot = match self.probe(now, recheck_idle) {
-            None if self.fingerprints.len() < self.max_keys => {
-                self.fingerprints.push(fingerprint);
+            None if self.keys.slots() < self.max_keys => {
                 self.records.push();
-                self.fingerprints.len() - 1
+                self.keys.push(fingerprint)
             }
             idle => {
                 let slot = idle.map_or_else(|| self.search(now, recheck_idle), Ok)?;
-                let replaced = std::mem::replace(&mut self.fingerprints[slot], fingerprint);
-                if let Ok(entry) =
-                    self.index.find_entry(replaced[0], |&other| other as usize == slot)
-                {
-                    entry.remove();
-                }
+                self.keys.replace(slot, fingerprint);
                 slot
             }
         };
         self.records.set_idle_at(slot, f64::INFINITY);
-        let fingerprints = &self.fingerprints;
-        self.index
-            .insert_unique(fingerprint[0], slot as u32, |&other| fingerprints[other as usize][0]);
         Ok(slot)
     }
 
     /// Tries the next few slots, and returns the first that is idle.
     fn probe(&mut self, now: f64, recheck_idle: &impl Fn(Entry) -> f64) -> Option<usize> {
-        (0..PROBES.min(self.fingerprints.len())).find_map(|_| {
-            self.probe_cursor = if self.probe_cursor + 1 < self.fingerprints.len() {
-                self.probe_cursor + 1
-            } else {
-                0
-            };
+        (0..PROBES.min(self.keys.slots())).find_map(|_| {
+            self.probe_cursor =
+                if self.probe_cursor + 1 < self.keys.slots() { self.probe_cursor + 1 } else { 0 };
             self.is_reusable(self.probe_cursor, now, recheck_idle).then_some(self.probe_cursor)
         })
     }
@@ -236,7 +200,7 @@ impl<S: Storage> LocalTable<S> {
 
     fn rebuild_soonest(&mut self) {
         let entry = |slot| (time_key(self.records.idle_at(slot)), slot as u32);
-        let mut all: Vec<_> = (0..self.fingerprints.len()).map(entry).collect();
+        let mut all: Vec<_> = (0..self.keys.slots()).map(entry).collect();
         let kept = all.len().div_ceil(SLOTS_PER_CANDIDATE);
         self.others_idle_at = f64::INFINITY;
         if kept < all.len() {
@@ -249,7 +213,7 @@ impl<S: Storage> LocalTable<S> {
     #[inline]
     fn track_idle_time(&mut self, slot: usize) {
         let idle_at = self.records.idle_at(slot);
-        if idle_at < self.others_idle_at && self.soonest.len() <= self.fingerprints.len() / 2 {
+        if idle_at < self.others_idle_at && self.soonest.len() <= self.keys.slots() / 2 {
             self.soonest.push(Reverse((time_key(idle_at), slot as u32)));
         } else {
             self.others_idle_at = self.others_idle_at.min(idle_at);
@@ -266,8 +230,8 @@ impl<S: Storage> Table for LocalTable<S> {
         recheck_idle: impl Fn(Entry) -> f64,
         mut step: impl FnMut(Entry) -> (Change, R),
     ) -> Result<R, ScopeError> {
-        let fingerprint = key.map(|key| self.fingerprint(key));
-        let found = fingerprint.and_then(|wanted| self.find(wanted));
+        let fingerprint = key.map(|key| self.keys.fingerprint(key));
+        let found = fingerprint.and_then(|wanted| self.keys.find(wanted));
         let stored = match key {
             Some(_) => found.map(|slot| (&self.records, slot)),
             None => self.keyless.as_ref().map(|keyless| (keyless, 0)),
@@ -322,10 +286,10 @@ impl<S: Storage> Table for LocalTable<S> {
         slots: Range<usize>,
         mut visitor: impl FnMut(&[u64]),
     ) -> Result<bool, ScopeError> {
-        for slot in slots.start..slots.end.min(self.fingerprints.len()) {
+        for slot in slots.start..slots.end.min(self.keys.slots()) {
             self.records.read(slot, &mut self.copy);
             visitor(&self.copy);
         }
-        Ok(slots.end < self.fingerprints.len())
+        Ok(slots.end < self.keys.slots())
     }
 }

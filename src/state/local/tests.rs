@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 
+use bytemuck::cast_slice;
 use proptest::prelude::*;
 
 use super::*;
@@ -32,8 +33,7 @@ fn its_size_follows_the_live_keys() {
     for key in 0..50_000 {
         count(&mut table, key, key.into(), f64::from(key) + 100.0).unwrap();
     }
-    assert!(table.fingerprints.len() < 200, "{} slots for 100 live keys", table.fingerprints.len());
-    assert_eq!(table.index.len(), table.fingerprints.len());
+    assert!(table.keys.slots() < 200, "{} slots for 100 live keys", table.keys.slots());
 }
 
 #[test]

@@ -5,13 +5,10 @@ use std::ops::RangeInclusive;
 use ring::digest::{SHA256, digest};
 use siphasher::sip::SipHasher13;
 
-use crate::state::table::Key;
+use crate::state::table::{Key, MAX_KEY_UNITS};
 
 /// Changes with the meaning of any stored byte, so that releases never misread each other.
 const FORMAT_VERSION: &str = "v1";
-
-/// A caller's key may come from outside, so a longer one is stored by its hash.
-const MAX_KEY_UNITS: usize = 256;
 
 /// After a record's key, this names the list of its leases. No caller's key is written with `%l`.
 pub const LEASES_SUFFIX: &[u8] = b"%leases";
@@ -154,7 +151,7 @@ fn push_text(key: &mut Vec<u8>, text: &[u16]) {
 }
 
 /// Reverses `push_text`, up to a percent sign that begins no escape. Also returns the rest.
-fn read_text(mut written: &str) -> (Vec<u16>, &str) {
+pub fn read_text(mut written: &str) -> (Vec<u16>, &str) {
     let mut text = Vec::new();
     loop {
         let (plain, rest) = written.split_at(written.find('%').unwrap_or(written.len()));

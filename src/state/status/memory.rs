@@ -57,7 +57,7 @@ impl MemoryReader {
                 reading.notes.extend(notes.read(name, topic, now)?);
             }
         }
-        reading.kind = catalog.scope.holds(&item_of(Limiter::<AnyTable>::PLACEMENT, name))?;
+        reading.kind = catalog.scope.kind_of(&item_of(Limiter::<AnyTable>::PLACEMENT, name))?;
         if reading.kind.is_none()
             && let Some((kind, circuit)) =
                 self.record(catalog, Breaker::<AnyTable>::PLACEMENT, name)?
@@ -87,7 +87,7 @@ impl MemoryReader {
         now: f64,
     ) -> Result<Option<String>, ScopeError> {
         if matches!(write.replaces, Replaces::Text(_))
-            && scope.holds(note_table::ITEM)?.is_none()
+            && scope.kind_of(note_table::ITEM)?.is_none()
             && scope.tables()?.next().transpose()?.is_none()
         {
             return Ok(None);
@@ -100,7 +100,7 @@ impl MemoryReader {
     }
 
     fn existing_notes(&mut self, scope: &AnyScope) -> Result<Option<&mut NoteTable>, ScopeError> {
-        if self.notes.is_none() && scope.holds(note_table::ITEM)?.is_some() {
+        if self.notes.is_none() && scope.kind_of(note_table::ITEM)?.is_some() {
             self.notes = Some(NoteTable::open(scope)?);
         }
         Ok(self.notes.as_mut())

@@ -35,7 +35,7 @@ fn no_share_of_the_slots_is_reserved() {
 
 #[test]
 fn a_correction_spends_or_refunds_the_difference() {
-    for kind in AlgorithmKind::ALL {
+    for kind in AlgorithmKind::RATES {
         let corrected = |actual| {
             let mut record = Record::new(&[(kind, FIVE)], false);
             record.take(3.0, 0.0);

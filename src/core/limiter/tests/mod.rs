@@ -55,7 +55,7 @@ fn a_refusal_is_kept_only_if_it_started_or_refilled_a_bucket() {
         [0.0, 99.0, 100.0, 101.0].map(|now| kept(&mut empty, now)),
         [true, false, true, false]
     );
-    for kind in AlgorithmKind::ALL {
+    for kind in AlgorithmKind::RATES {
         let mut full = Record::new(&[(kind, SETTINGS)], false);
         assert!(!kept(&mut full, 0.0), "{kind:?}");
         assert_eq!(kept(&mut full, 100.0), kind == AlgorithmKind::TokenBucket, "{kind:?}");
@@ -97,7 +97,7 @@ fn nothing_is_prepaid_while_anything_else_could_change_the_answer() {
 #[test]
 fn a_bucket_reports_its_capacity_as_the_limit_and_the_others_their_rate() {
     let limit = |kind| Record::new(&[(kind, SETTINGS)], false).status(0.0).limit;
-    assert_eq!(AlgorithmKind::ALL.map(limit), [5.0, 2.0, 2.0, 2.0]);
+    assert_eq!(AlgorithmKind::RATES.map(limit), [5.0, 2.0, 2.0, 2.0]);
 }
 
 #[test]
@@ -154,9 +154,9 @@ fn a_change_keeps_what_it_leaves_out_and_new_keys_that_started_full_still_do() {
 fn the_stored_layout_names_and_tags_tell_limits_apart() {
     assert_eq!(RecordLayout::new(&[BUCKET; 3], false).limits(), 3);
     assert_eq!([1, 2, MAX_LIMITS].map(control::words), [11, 19, 67]);
-    assert_eq!(AlgorithmKind::ALL.map(|kind| kind.words(DEFAULT_SEGMENTS)), [2, 2, 2, 12]);
+    assert_eq!(AlgorithmKind::RATES.map(|kind| kind.words(DEFAULT_SEGMENTS)), [2, 2, 2, 12]);
     assert_eq!(
-        AlgorithmKind::ALL.map(AlgorithmKind::name),
+        AlgorithmKind::RATES.map(AlgorithmKind::name),
         ["tokenBucket", "gcra", "fixedWindow", "slidingWindow"]
     );
     let tag = |limit| Base::new(&[(BUCKET.0, Settings { limit, ..SETTINGS })]).tag();
@@ -264,6 +264,6 @@ fn an_emptied_limit_earns_only_for_the_time_since() {
         record.take(all, 1000.0);
         record.status(now).remaining
     };
-    assert_eq!(AlgorithmKind::ALL.map(|kind| remaining(kind, 1050.0)), [0.0, 1.0, 0.0, 0.0]);
-    assert_eq!(AlgorithmKind::ALL.map(|kind| remaining(kind, 1100.0)), [2.0, 2.0, 2.0, 0.0]);
+    assert_eq!(AlgorithmKind::RATES.map(|kind| remaining(kind, 1050.0)), [0.0, 1.0, 0.0, 0.0]);
+    assert_eq!(AlgorithmKind::RATES.map(|kind| remaining(kind, 1100.0)), [2.0, 2.0, 2.0, 0.0]);
 }

@@ -220,7 +220,7 @@ fn per_second(kind: AlgorithmKind, limit: f64) -> (AlgorithmKind, Settings) {
 
 #[test]
 fn saturated_queues_get_the_whole_rate_at_any_round_trip_and_no_more() {
-    let limits = AlgorithmKind::ALL.map(|kind| per_second(kind, 200.0));
+    let limits = AlgorithmKind::RATES.map(|kind| per_second(kind, 200.0));
     for limit in limits.into_iter().chain([per_second(AlgorithmKind::Gcra, 5000.0)]) {
         for (sharers, round_trip_ms) in
             [1, 4].into_iter().flat_map(|n| [0.0, 0.5, 20.0, 100.0].map(|ms| (n, ms)))

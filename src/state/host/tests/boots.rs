@@ -45,7 +45,7 @@ fn processes_with_and_without_the_boot_id_share_a_table_until_a_reboot() {
             for boot in boots {
                 let scope = HostScope { boot, ..scope_in(directory) };
                 assert_eq!(scope.list().unwrap().len(), 1);
-                assert!(scope.holds("item").unwrap().is_some());
+                assert!(scope.shape_of("item").unwrap().is_some());
             }
             reboot(directory);
         }

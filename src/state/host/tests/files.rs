@@ -91,7 +91,7 @@ fn a_default_directory_that_others_could_use_is_refused() {
 
 #[test]
 fn garbage_in_the_body_gives_answers_or_says_that_the_file_is_damaged() {
-    let limits = AlgorithmKind::ALL.map(|kind| per_second(kind, 3.0));
+    let limits = AlgorithmKind::RATES.map(|kind| per_second(kind, 3.0));
     let directory = TempDir::new().unwrap();
     let join = || limiter_in(&scope_in(directory.path()), &limits, 12, 0.0);
     let work = |limiter: &mut Limiter<HostTable>, key: u16| {
@@ -235,8 +235,8 @@ fn a_name_keeps_its_kind() {
         assert!(refusal(Shape { record_words: 4, ..shape(1) }).contains("counter of 2+3 words"));
         drop(attached);
     }
-    assert_eq!(scope.holds("item").unwrap().as_deref(), Some("counter"));
-    assert_eq!(scope.holds("other").unwrap(), None);
+    assert_eq!(scope.shape_of("item").unwrap().unwrap().kind, "counter");
+    assert!(scope.shape_of("other").unwrap().is_none());
 }
 
 const RACE_BUDGET: u16 = 20_000;

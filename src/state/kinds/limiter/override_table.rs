@@ -13,7 +13,7 @@ use crate::core::limiter::{NewOverride, Overrides, Schedule, Settings};
 use crate::state::any::AnyTable;
 use crate::state::any_scope::AnyScope;
 use crate::state::error::ScopeError;
-use crate::state::table::{Change, Key, RecordVersion, Shape, SharedTable, Table};
+use crate::state::table::{Change, Key, MAX_KEY_UNITS, RecordVersion, Shape, SharedTable, Table};
 
 const ITEM_PREFIX: &str = "overrides:";
 
@@ -21,8 +21,6 @@ const CHANGES: usize = 0;
 const HAS_KEYS: usize = 1;
 const ALL_KEYS: usize = 2;
 
-/// The longest key that can have an override, in UTF-16 units.
-const MAX_KEY_UNITS: usize = 256;
 /// A key's length, and then its text.
 const KEY_WORDS: usize = 1 + MAX_KEY_UNITS / 4;
 
@@ -93,7 +91,8 @@ impl OverrideTable {
 
     /// Opens the table, if a sharer has created it.
     pub fn join(&mut self) -> Result<(), ScopeError> {
-        if self.table.is_none() && self.scope.holds(&self.item)?.as_ref() == Some(&self.shape.kind)
+        if self.table.is_none()
+            && self.scope.kind_of(&self.item)?.as_ref() == Some(&self.shape.kind)
         {
             self.create()?;
         }

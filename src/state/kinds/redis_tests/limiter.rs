@@ -178,7 +178,7 @@ fn expected(core: &mut Limiter<PlainTable>, key: Key, operation: Operation, now:
 fn compare(rig: &mut Rig, seed: u64, is_plain: bool) -> [usize; 5] {
     let random = &mut Rng::with_seed(seed);
     let count = if is_plain { 1 } else { pick(random, &[1, 1, 1, 2, 3]) };
-    let choices = if is_plain { &AlgorithmKind::ALL } else { AlgorithmKind::VARIANTS };
+    let choices = if is_plain { &AlgorithmKind::RATES } else { AlgorithmKind::VARIANTS };
     let kinds: Vec<_> = (0..count).map(|_| pick(random, choices)).collect();
     let limits = kinds.iter().map(|&kind| (kind, settings(random, kind))).collect();
     let mut now = pick(random, &[0.0, 1.8e12]);

@@ -2,13 +2,13 @@
 
 use super::last_seen::{read_schedule, split_pair};
 use crate::state::kinds::limiter::override_table::ListedOverride;
+use crate::state::redis::keys;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Page {
     Read {
         /// "0" after the last page.
         cursor: String,
-        /// Each key is escaped as in the key of its record.
         overrides: Vec<ListedOverride>,
     },
     /// With the server's reason.
@@ -25,7 +25,7 @@ impl Page {
         let (mut entries, mut overrides) = (&page[end + 1..], Vec::new());
         while let Some((key, schedule, rest)) = split_pair(entries) {
             let key = key.strip_prefix(b":key:").map(String::from_utf8_lossy);
-            let key: Option<Vec<_>> = key.map(|key| key.encode_utf16().collect());
+            let key = key.map(|key| keys::read_text(&key).0);
             let schedule = read_schedule(schedule, limits);
             overrides.extend(ListedOverride::of(key.as_deref(), &schedule, limits, now));
             entries = rest;

@@ -27,7 +27,7 @@ fn settings(kind: AlgorithmKind) -> impl Strategy<Value = Settings> {
 }
 
 fn limit() -> impl Strategy<Value = Limit> {
-    select(&AlgorithmKind::ALL).prop_flat_map(|kind| (Just(kind), settings(kind)))
+    select(&AlgorithmKind::RATES).prop_flat_map(|kind| (Just(kind), settings(kind)))
 }
 
 fn limits() -> impl Strategy<Value = Vec<Limit>> {

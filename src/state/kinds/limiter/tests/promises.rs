@@ -128,7 +128,7 @@ proptest! {
 
     #[test]
     fn extreme_numbers_never_make_nan(
-        kind in select(&AlgorithmKind::ALL),
+        kind in select(&AlgorithmKind::RATES),
         first in extreme_settings(),
         steps in prop::collection::vec((0..8, key(), extreme(), extreme_settings(), gap_ms()), 0..40),
     ) {
@@ -164,7 +164,7 @@ fn per_second(kind: AlgorithmKind, permits: f64) -> [Limit; 1] {
 #[test]
 fn a_cost_above_the_limit_never_fits_and_an_infinite_limit_fits_any() {
     for (scope, kind) in
-        SCOPES.into_iter().flat_map(|scope| AlgorithmKind::ALL.map(|kind| (scope, kind)))
+        SCOPES.into_iter().flat_map(|scope| AlgorithmKind::RATES.map(|kind| (scope, kind)))
     {
         for (permits, cost) in [(0.0, 1.0), (0.5, 1.0), (5.0, 6.0)] {
             let wait = Rig::new(scope, &per_second(kind, permits)).wait(None, cost);
