@@ -305,6 +305,7 @@ fn compare(rig: &mut Rig, seed: u64, is_plain: bool) -> [usize; 5] {
                 }
                 lease.expires_at = None;
             };
+            let expired_before = outcomes[2];
             for lease in leases.iter_mut().filter(|lease| lease.key == key) {
                 if lease.expires_at.is_some_and(|at| at <= now) {
                     free(lease);
@@ -338,7 +339,16 @@ fn compare(rig: &mut Rig, seed: u64, is_plain: bool) -> [usize; 5] {
                     leases.push(Lease { key, charged_at, costs, expires_at, is_released: false });
                 }
             }
-            steps.push((step, answer));
+            steps.push((step.clone(), answer));
+            // A batch that only reads stores nothing, and timing decides which calls share a batch. A peek
+            // makes sure that the expired leases leave the stored ledger.
+            let may_only_read =
+                matches!(operation, Operation::ReadUse | Operation::Override { .. });
+            if may_only_read && outcomes[2] > expired_before {
+                let peek = Operation::Peek { caller: Caller::Direct, costs };
+                twin.borrow_mut().ask(key, peek, Some(now)).unwrap();
+                steps.push((step, expected(&mut core, key, peek, now)));
+            }
         }
 
         let answers = rig.answers::<Answer>();
