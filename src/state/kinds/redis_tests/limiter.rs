@@ -1,79 +1,23 @@
-use std::collections::HashMap;
-use std::ops::Range;
-
 use bytemuck::cast_slice;
 use fastrand::Rng;
 use strum::VariantArray;
 
+use super::plain_table::PlainTable;
 use super::{Rig, on_each_server, pick, utf16};
 use crate::core::limiter::{
     AlgorithmKind, Ask, Caller, Correction, LimitStatus, NewOverride, Outcome, Settings,
     WAITER_HEAD, control, history_ms,
 };
 use crate::state::any_scope::AnyScope;
-use crate::state::error::ScopeError;
 use crate::state::kinds::limiter::redis::{Answer, Decision, Operation, RedisLimiter};
 use crate::state::kinds::limiter::{Limiter, LimiterSpec};
 use crate::state::process::ProcessScope;
 use crate::state::redis::keys;
-use crate::state::table::{Change, Entry, Key, Table};
+use crate::state::table::Key;
 
 const DAY_MS: f64 = 86_400_000.0;
 const PRIORITIES: [f64; 7] = [0.0, 0.0, 0.0, 0.0, 1.0, -2.5, 1e9];
 const KEYS: [Key; 3] = [None, Some(&[]), Some(&[0xD800])];
-
-/// Forgets nothing, and keeps how long each record was owed something when it was stored.
-#[derive(Default)]
-struct PlainTable {
-    control: Vec<u64>,
-    record_words: usize,
-    records: HashMap<Option<Vec<u16>>, (Vec<u64>, f64)>,
-}
-
-impl Table for PlainTable {
-    fn update_rechecking<R>(
-        &mut self,
-        key: Key,
-        mut clock: impl FnMut() -> f64,
-        _: impl Fn(Entry) -> f64,
-        mut step: impl FnMut(Entry) -> (Change, R),
-    ) -> Result<R, ScopeError> {
-        let (key, now) = (key.map(<[u16]>::to_vec), clock());
-        let found = self.records.get(&key);
-        let mut record = found.map_or(vec![0; self.record_words], |(record, _)| record.clone());
-        let entry =
-            Entry { control: &self.control, record: &mut record, fresh: found.is_none(), now };
-        let (change, answer) = step(entry);
-        if let Change::Store { idle_at } = change {
-            self.records.insert(key, (record, idle_at - now));
-        }
-        Ok(answer)
-    }
-
-    fn update_control(
-        &mut self,
-        mut clock: impl FnMut() -> f64,
-        mut step: impl FnMut(&mut [u64], f64),
-    ) -> Result<(), ScopeError> {
-        step(&mut self.control, clock());
-        Ok(())
-    }
-
-    fn clear(&mut self) -> Result<(), ScopeError> {
-        self.records.clear();
-        Ok(())
-    }
-
-    fn visit_slots(
-        &mut self,
-        slots: Range<usize>,
-        mut visitor: impl FnMut(&[u64]),
-    ) -> Result<bool, ScopeError> {
-        let records = self.records.values().take(slots.end).skip(slots.start);
-        records.for_each(|(record, _)| visitor(record));
-        Ok(slots.end < self.records.len())
-    }
-}
 
 /// A grant with slots. The core only counts slots, so the test frees them when their lease expires.
 #[derive(Clone)]

@@ -4,6 +4,7 @@ mod breaker;
 mod budget;
 mod format;
 mod limiter;
+mod plain_table;
 mod status;
 mod votes;
 
