@@ -65,8 +65,11 @@ impl KeyState<'_> {
         caller: Caller,
         statuses: &mut [LimitStatus],
     ) -> TakeResult {
-        if statuses.is_empty() && self.plainly_fits(costs, caller) {
+        if self.plainly_fits(costs, caller) {
             self.adjust(costs);
+            for (index, status) in statuses.iter_mut().enumerate() {
+                *status = self.status(index, None);
+            }
             return TakeResult { refusal: None, changed: spends(costs) };
         }
         let blocked = self.blocked(costs, caller);
@@ -284,6 +287,7 @@ impl KeyState<'_> {
         })
     }
 
+    #[inline]
     fn status(&self, index: usize, shortfall: Option<Shortfall>) -> LimitStatus {
         let (kind, words) = &self.layout.limits[index];
         let status = kind.status(

@@ -237,6 +237,7 @@ impl AlgorithmKind {
         })
     }
 
+    #[inline]
     pub fn status(
         self,
         settings: &Settings,

@@ -27,7 +27,7 @@ impl KeyState<'_> {
 
     /// Until when a record that is stored now must be kept. Under an override, that is no sooner than
     /// without it, since the override may be cleared at any moment.
-    #[inline]
+    #[inline(always)]
     pub fn idle_at(&self) -> f64 {
         match self.timeline() {
             None => self.repaid_under(self.in_force.settings),

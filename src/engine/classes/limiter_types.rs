@@ -132,7 +132,8 @@ record! {
 }
 
 impl TakeAnswer {
-    #[inline]
+    /// Inlined, so that the fields go straight to the operands and are not copied on the way.
+    #[inline(always)]
     pub fn new(
         refusal: Option<Shortfall>,
         statuses: &[LimitStatus],

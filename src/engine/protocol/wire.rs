@@ -213,7 +213,7 @@ macro_rules! record {
                     Ok(Self { $($field),* })
                 }
 
-                #[inline]
+                #[cfg_attr(native, inline(always))]
                 fn encode(self, mut slots: &mut [f64]) {
                     $(
                         self.$field.encode(slots);

@@ -128,7 +128,7 @@ impl<S: Storage> LocalTable<S> {
         self.records.idle_at(slot) <= now && self.recheck(slot, now, recheck_idle) <= now
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_idle_time(&mut self, slot: usize, idle_at: f64) {
         let before = self.records.idle_at(slot);
         self.records.set_idle_at(slot, idle_at);

@@ -62,7 +62,7 @@ impl<T: Table> Limiter<T> {
     }
 
     /// `None` if the permit is granted. A new key that finds the table full is refused.
-    #[inline]
+    #[cfg_attr(native, inline(always))]
     pub fn take(
         &mut self,
         key: Key,

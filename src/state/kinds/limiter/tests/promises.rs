@@ -94,6 +94,29 @@ proptest! {
         }
     }
 
+    /// `take` has a shortcut for the calls that plainly pass, and `peek` has none.
+    #[test]
+    fn take_answers_as_peek_foretold(
+        limits in limits(),
+        key in key(),
+        calls in prop::collection::vec(
+            (gap_ms(), cost(), prop::option::weighted(0.1, gap_ms()), prop::bool::weighted(0.1)),
+            0..60,
+        ),
+    ) {
+        for scope in SCOPES {
+            let mut rig = Rig::new(scope, &limits);
+            for &(gap_ms, cost, pause_ms, is_behind) in &calls {
+                rig.now += gap_ms;
+                rig.pause(key, pause_ms.unwrap_or(0.0));
+                let caller = if is_behind { Caller::BehindQueue } else { Caller::Direct };
+                let costs = rig.costs(cost);
+                let foretold = rig.limiter.peek(key, &costs, caller, &mut [], || rig.now).unwrap();
+                prop_assert_eq!(rig.ask(key, &costs, caller).0, foretold, "{:?}", scope);
+            }
+        }
+    }
+
     #[test]
     fn remaining_and_the_time_to_reset_are_exact(limit in limit(), key in key(), history in history()) {
         for scope in SCOPES {
