@@ -97,7 +97,7 @@ test('a directory that cannot be one is refused', () => {
   const { directory } = newScope(HostScope);
   for (const bad of [7, {}])
     expect(() => new HostScope({ name: 'n', directory: bad })).toThrow(/directory must be a string/);
-  for (const bad of ['a\0b', 'x'.repeat(100_000)]) {
+  for (const bad of ['a\0b', 'x'.repeat(100_000), join('missing', 'x'.repeat(256), 'state')]) {
     expect(() => new HostScope({ name: 'n', directory: join(directory, bad) })).toThrow(ScopeError);
   }
 });

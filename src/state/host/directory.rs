@@ -10,6 +10,9 @@ use super::os;
 const TABLE: &str = "polly";
 const DRAFT: &str = "polly-draft";
 
+/// The most characters that the usual file systems allow in one part of a path.
+const MAX_NAME_LENGTH: usize = 255;
+
 /// `<scope>-<item>-<boot>.polly`, or `<scope>-<item>-<random>.polly-draft` while being created or
 /// deleted. Each boot has its own name, so processes never race to replace a file after a restart.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +65,10 @@ impl Directory {
     pub fn check(&self) -> io::Result<()> {
         for path in self.path.ancestors() {
             match found(fs::symlink_metadata(path)).map_err(cannot_create)? {
+                // On Windows, or below a missing folder, too long a name is only reported as missing.
+                None if has_too_long_a_name(path) => {
+                    return Err(cannot_create(io::ErrorKind::InvalidFilename.into()));
+                }
                 None => {}
                 Some(_) if path == self.path => return self.prepare(),
                 Some(_) => return os::check_writable(path).map_err(cannot_create),
@@ -108,6 +115,10 @@ impl Directory {
         }
         Ok(names)
     }
+}
+
+fn has_too_long_a_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().chars().count() > MAX_NAME_LENGTH)
 }
 
 fn cannot_create(error: io::Error) -> io::Error {
