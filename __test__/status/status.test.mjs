@@ -1,4 +1,5 @@
-import { createServer } from 'node:http';
+import { once } from 'node:events';
+import { createServer, get } from 'node:http';
 import {
   BulkheadPolicy,
   CircuitBreakerPolicy,
@@ -299,7 +300,9 @@ describe.for(PLACES)('in $place', ({ use, isRemote }) => {
       const url = await listen(
         createServer((request, response) => middleware(request, response, () => response.end())),
       );
-      expect([(await fetch(url)).status, (await fetch(url)).status]).toEqual([200, 429]);
+      // Node's fetch cannot connect under Wine.
+      const status = async () => (await once(get(url, { agent: false }), 'response'))[0].resume().statusCode;
+      expect([await status(), await status()]).toEqual([200, 429]);
       expect((await seen())[0].refusedKeys).toEqual([{ key: '127.0.0.1', refusals: 1 }]);
     });
 

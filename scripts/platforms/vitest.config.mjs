@@ -5,12 +5,20 @@ import projectConfig from '../../vitest.config.mjs';
 
 const { PLATFORM } = process.env;
 
-const BASIC = ['scopes/{format,keys,lifecycle,slots}', 'scopes/redis/connection', 'policies/rate-limiter/leases'];
+const BASIC = [
+  'scopes/{format,keys,lifecycle,slots}',
+  'scopes/redis/connection',
+  'policies/rate-limiter/leases',
+  'overrides/suite',
+  'status/memory',
+];
 const EXTENDED = [
   ...BASIC,
   'scopes/{counting-rules,sharing}',
   'scopes/redis/{fleet,outage,tls,urls}',
   'hostile/limits',
+  'overrides/processes',
+  'status/status',
   'policies/{cache/cache,circuit-breaker/suite,rate-limiter/suite,rate-limiter/waiters,retry/retry,timeout/timeout}',
 ];
 /** Each is a test file's path in `__test__`, without `.test.mjs`. */
