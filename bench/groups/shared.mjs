@@ -1,21 +1,12 @@
 // State that threads or processes share. With several sharers, a figure is the elapsed time over all their decisions.
 import cluster from 'node:cluster';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Worker } from 'node:worker_threads';
 import { loadOurs, loadPeer } from '../harness/libraries.mjs';
-import { atEnd, check, sequential, timed } from '../harness/measure.mjs';
+import { atEnd, check, sequential, temporaryDirectory, timed } from '../harness/measure.mjs';
 import { ourPolicies, returnsAtOnce } from '../support/policies.mjs';
 
 const SHARER_SCRIPT = fileURLToPath(new URL('../support/sharer.mjs', import.meta.url));
-
-function temporaryDirectory() {
-  const directory = mkdtempSync(join(tmpdir(), 'polly-bench-'));
-  atEnd(() => rmSync(directory, { recursive: true }));
-  return directory;
-}
 
 function startThread(keyPrefix, scopeName = 'bench') {
   const worker = new Worker(SHARER_SCRIPT, { argv: [JSON.stringify({ store: 'process', keyPrefix, scopeName })] });

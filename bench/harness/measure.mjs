@@ -1,4 +1,7 @@
 // What a contender uses, in its own process, to make its `Turn` (see rows.mjs).
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setImmediate as nextLoopIteration } from 'node:timers/promises';
 import { settings } from './settings.mjs';
 
@@ -18,6 +21,12 @@ export function check(isExpected) {
 
 /** Has `action` run when the row is done, before the actions that were added earlier. */
 export const atEnd = (action) => cleanUps.unshift(action);
+
+export function temporaryDirectory() {
+  const directory = mkdtempSync(join(tmpdir(), 'polly-bench-'));
+  atEnd(() => rmSync(directory, { recursive: true }));
+  return directory;
+}
 
 export async function cleanUp() {
   for (const action of cleanUps) await action();

@@ -1,14 +1,13 @@
 // The jobs of bench/scale.mjs. Each has its usual size, and a function that prepares it and returns the work to measure.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as polly from 'polly-native';
 import { Semaphore } from 'polly-native/async';
 import { PolicyRegistry } from 'polly-native/config';
-import { atEnd, check } from '../harness/measure.mjs';
+import { atEnd, check, temporaryDirectory } from '../harness/measure.mjs';
 
 const DAY_MS = 86_400_000;
 const ONE_A_DAY = { limit: 1, windowMs: DAY_MS };
@@ -108,9 +107,7 @@ const update = (changesOf) => (size) => {
 };
 
 function fileReload(size) {
-  const folder = mkdtempSync(join(tmpdir(), 'polly-scale-'));
-  atEnd(() => rmSync(folder, { recursive: true }));
-  const file = join(folder, 'policies.json');
+  const file = join(temporaryDirectory(), 'policies.json');
   const save = (limit) => writeFileSync(file, JSON.stringify(pipelinesOf(size, limit)));
   save(10);
   const registry = new PolicyRegistry({ file });

@@ -2,8 +2,9 @@
 import { readFileSync, type Stats, statSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { nextRealTurn } from './real-timer.js';
 
 const MAX_BYTES = 1024 * 1024;
 const POLL_MS = 250;
@@ -59,7 +60,7 @@ export function watchFile(
   let isStopped = false;
   const takeAll = async (steps: Iterator<void>): Promise<void> => {
     for (let taken = 1; !isStopped && !steps.next().done; taken++) {
-      if (taken % STEPS_PER_TURN === 0) await nextTurn();
+      if (taken % STEPS_PER_TURN === 0) await nextRealTurn();
     }
   };
   const poll = async (): Promise<void> => {
