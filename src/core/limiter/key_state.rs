@@ -67,6 +67,7 @@ impl KeyState<'_> {
     ) -> TakeResult {
         if self.plainly_fits(costs, caller) {
             self.adjust(costs);
+            // `report` gives the same statuses, but calling it here slows `acquire` by an eighth.
             for (index, status) in statuses.iter_mut().enumerate() {
                 *status = self.status(index, None);
             }
